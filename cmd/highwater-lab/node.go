@@ -15,6 +15,8 @@ import (
 
 func nodeCommands() []*cli.Command {
 	hardware := []cli.Flag{
+		&cli.StringFlag{Name: "release", Usage: "the guest's Debian: bookworm or trixie", Value: guest.Bookworm, EnvVars: []string{"HIGHWATER_LAB_RELEASE"}},
+		&cli.BoolFlag{Name: "amazon", Usage: "as on Amazon Linux: a link such as /dev/xvdba for each volume, an LVM devices file, no btrfs-progs"},
 		&cli.BoolFlag{Name: "nvme", Usage: "attach disks as NVMe, as on Nitro; they cannot be resized"},
 		&cli.IntFlag{Name: "slots", Usage: "most volumes attached at once, the root volume included", DefaultText: "the instance type's"},
 		&cli.StringSliceFlag{Name: "local", Usage: "add a blank instance-store disk of this `SIZE`, such as 10GiB; repeat for more"},
@@ -54,7 +56,8 @@ func up(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	argv := []string{self, "serve", fmt.Sprint("--nvme=", opts.NVMe), fmt.Sprint("--slots=", opts.Slots)}
+	argv := []string{self, "serve", "--release=" + opts.Release}
+	argv = append(argv, fmt.Sprint("--amazon=", opts.Amazon), fmt.Sprint("--nvme=", opts.NVMe), fmt.Sprint("--slots=", opts.Slots))
 	for _, gib := range opts.Local {
 		argv = append(argv, fmt.Sprintf("--local=%dGiB", gib))
 	}

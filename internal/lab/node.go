@@ -34,6 +34,8 @@ const (
 type Options struct {
 	Bin      string // folder of built programs
 	Units    string // folder of systemd units
+	Release  string // as for guest.Prepare
+	Amazon   bool   // udev, LVM and the tools are as on Amazon Linux
 	Agent    AgentMode
 	Server   bool   // the central service and its unit are installed too, and not started
 	Settings string // text of /etc/highwater/agent.yaml; "" = no file
@@ -75,7 +77,7 @@ func Start(ctx context.Context, opts Options) (*Node, error) {
 	if err := opts.Check(); err != nil {
 		return nil, err
 	}
-	image, err := guest.Prepare(ctx, opts.Progress)
+	image, err := guest.Prepare(ctx, opts.Release, opts.Progress)
 	if err != nil {
 		return nil, err
 	}
@@ -93,6 +95,11 @@ func Start(ctx context.Context, opts Options) (*Node, error) {
 }
 
 func (n *Node) setUp(ctx context.Context) error {
+	if n.opts.Amazon {
+		if err := n.imitateAmazonLinux(ctx); err != nil {
+			return err
+		}
+	}
 	if err := errors.Join(n.listen(ctx), n.plugLocal()); err != nil {
 		return err
 	}

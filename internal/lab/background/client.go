@@ -57,7 +57,7 @@ func Up(ctx context.Context, opts lab.Options, argv []string) (started bool, err
 		return false, err
 	}
 	// Here, where there is a terminal for progress and for sudo.
-	if _, err := guest.Prepare(ctx, opts.Progress); err != nil {
+	if _, err := guest.Prepare(ctx, opts.Release, opts.Progress); err != nil {
 		return false, err
 	}
 	return true, spawn(ctx, filepath.Join(dir, logFile), argv)

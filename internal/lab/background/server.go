@@ -71,13 +71,15 @@ func Serve(ctx context.Context, opts lab.Options) (err error) {
 
 // Hardware is what cannot change while a node is up.
 type Hardware struct {
-	NVMe  bool
-	Slots int
-	Local string
+	Release string
+	Amazon  bool
+	NVMe    bool
+	Slots   int
+	Local   string
 }
 
 func hardwareOf(opts lab.Options) Hardware {
-	return Hardware{NVMe: opts.NVMe, Slots: opts.Slots, Local: fmt.Sprint(opts.Local)}
+	return Hardware{Release: opts.Release, Amazon: opts.Amazon, NVMe: opts.NVMe, Slots: opts.Slots, Local: fmt.Sprint(opts.Local)}
 }
 
 // State is what the stand-in knows now.

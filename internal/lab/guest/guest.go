@@ -31,6 +31,8 @@ var ErrOff = errors.New("the guest is off")
 type Guest struct {
 	// Env, as NAME=value, is given to every command. Set it before commands run side by side.
 	Env []string
+	// KernelArgs are added to the kernel's command line from the next boot on.
+	KernelArgs []string
 
 	image *Image
 	dir   string
@@ -109,7 +111,7 @@ func (g *Guest) powerOn(ctx context.Context, extra ...string) (*vm, error) {
 	if g.vm != nil {
 		return nil, errors.New("the guest is on already")
 	}
-	args := append(g.image.machine(), extra...)
+	args := append(g.image.machine(g.KernelArgs...), extra...)
 	slices.Reverse(g.disks)
 	for i := range g.disks {
 		g.disks[i].slot = firstSlot + i

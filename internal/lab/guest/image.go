@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	_ "embed" // the image's recipe
@@ -26,16 +27,23 @@ lvs; lsblk; blkid; curl --version; tar --version; journalctl -n1
 cat /sbin/mkfs.xfs /sbin/mkfs.ext4 /sbin/mkfs.btrfs /sbin/xfs_growfs /sbin/resize2fs /bin/btrfs >/dev/null
 sync`
 
+// The Debian releases that a guest can run.
+const (
+	Bookworm = "bookworm"
+	Trixie   = "trixie"
+)
+
 // Image is a built system and a saved state of it, booted. Both are read-only.
 type Image struct {
 	cache, system, booted string
-	accel                 string
+	release, accel        string
 }
 
-// Prepare returns the cached image, building what is missing and saying so on progress.
+// Prepare returns the cached image of a release, or with "" that of HIGHWATER_LAB_RELEASE or Bookworm, building
+// what is missing and saying so on progress.
 // Building the system needs root, so other users are asked for sudo.
-func Prepare(ctx context.Context, progress io.Writer) (*Image, error) {
-	img, err := locate(ctx)
+func Prepare(ctx context.Context, release string, progress io.Writer) (*Image, error) {
+	img, err := locate(ctx, release)
 	if err != nil {
 		return nil, err
 	}
@@ -45,8 +53,8 @@ func Prepare(ctx context.Context, progress io.Writer) (*Image, error) {
 	}
 	defer unlock()
 
-	err = buildOnce(img.system, progress, "Building the lab's Debian image (once; a minute or two)",
-		func(dir string) error { return buildSystem(ctx, dir, progress) })
+	err = buildOnce(img.system, progress, "Building the lab's image of Debian "+img.release+" (once; a minute or two)",
+		func(dir string) error { return buildSystem(ctx, dir, img.release, progress) })
 	if err != nil {
 		return nil, fmt.Errorf("build the image: %w", err)
 	}
@@ -68,8 +76,11 @@ func CacheDir() (string, error) {
 	return dir, os.MkdirAll(dir, 0o700)
 }
 
-func locate(ctx context.Context) (*Image, error) {
-	img := &Image{accel: os.Getenv("HIGHWATER_LAB_ACCEL")}
+func locate(ctx context.Context, release string) (*Image, error) {
+	img := &Image{accel: os.Getenv("HIGHWATER_LAB_ACCEL"), release: strings.ToLower(cmp.Or(release, os.Getenv("HIGHWATER_LAB_RELEASE"), Bookworm))}
+	if img.release != Bookworm && img.release != Trixie {
+		return nil, fmt.Errorf("the lab has no release %q: use %s or %s", img.release, Bookworm, Trixie)
+	}
 	switch img.accel = strings.ToLower(img.accel); img.accel {
 	case "":
 		img.accel = "tcg"
@@ -84,7 +95,7 @@ func locate(ctx context.Context) (*Image, error) {
 	if img.cache, err = CacheDir(); err != nil {
 		return nil, err
 	}
-	img.system = filepath.Join(img.cache, "system-"+digest(recipe))
+	img.system = filepath.Join(img.cache, "system-"+img.release+"-"+digest(recipe))
 	img.booted = filepath.Join(img.cache, "booted-"+digest(recipe, warmUp, string(version), strings.Join(img.machine(), " ")))
 	return img, nil
 }
@@ -141,12 +152,12 @@ func buildOnce(dir string, progress io.Writer, title string, build func(dir stri
 	return os.Rename(partial, dir)
 }
 
-func buildSystem(ctx context.Context, dir string, progress io.Writer) error {
+func buildSystem(ctx context.Context, dir, release string, progress io.Writer) error {
 	script := filepath.Join(dir, "image.sh")
 	if err := os.WriteFile(script, []byte(recipe), 0o600); err != nil {
 		return err
 	}
-	argv := []string{"sh", script, dir, fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid())}
+	argv := []string{"sh", script, dir, fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid()), release}
 	if os.Geteuid() != 0 {
 		argv = append([]string{"sudo", "--preserve-env=http_proxy,https_proxy"}, argv...)
 	}

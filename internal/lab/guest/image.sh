@@ -1,29 +1,32 @@
 #!/bin/sh
 # Builds the guest's kernel, initrd, root disk and SSH keys. Runs as root.
-# Usage: image.sh OUTPUT_DIR OWNER
+# Usage: image.sh OUTPUT_DIR OWNER RELEASE
 set -eu
-out=$1 owner=$2
+out=$1 owner=$2 suite=$3
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin LC_ALL=C.UTF-8
 umask 022
 tree=$out/tree
 trap 'rm -rf --one-file-system "$tree"; chown -R "$owner" "$out"' EXIT
 trap 'exit 130' INT TERM
 
-# The guest is this machine's Debian release, from this machine's mirrors and proxy.
+# The guest comes from this machine's mirrors and proxy, whatever its own release.
 # shellcheck disable=SC1091
-suite=$(. /etc/os-release && echo "$VERSION_CODENAME")
+own=$(. /etc/os-release && echo "$VERSION_CODENAME")
 # shellcheck disable=SC2016
 apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main' \
-	'Origin: Debian' 'Identifier: Packages' 'Component: main' | sort -u >"$out/sources.list"
+	'Origin: Debian' 'Identifier: Packages' 'Component: main' |
+	sed -nE "s/ $own(-updates|-security)? main$/ $suite\1 main/p" | sort -u >"$out/sources.list"
 apt-config dump | grep -iE '^Acquire::(Check-|https?::Proxy)' >"$out/apt.conf" || true
 set --
 if [ -s "$out/sources.list" ]; then set -- "$out/sources.list"; fi
+# Compiling the SELinux policy is slow, so only one release has it.
+if [ "$suite" = trixie ]; then set -- --include=selinux-policy-default,policycoreutils "$@"; fi
 
 # shellcheck disable=SC2016
 mmdebstrap --mode=root --variant=minbase --architectures=amd64 --aptopt="$out/apt.conf" \
 	--include=linux-image-cloud-amd64,systemd,systemd-sysv,udev,dbus,kmod,busybox-static \
 	--include=lvm2,dmsetup,thin-provisioning-tools,e2fsprogs,xfsprogs,btrfs-progs,util-linux,fdisk \
-	--include=iproute2,openssh-server,procps,curl,strace,cloud-init \
+	--include=iproute2,openssh-server,procps,curl,strace,cloud-init,rpm,dnf \
 	--dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
 	--dpkgopt=force-unsafe-io \
 	--essential-hook='chroot "$1" dpkg-divert --quiet --local --no-rename /usr/sbin/update-initramfs' \
@@ -129,6 +132,11 @@ chmod +x initrd/init
 chroot . sh -c 'cd /initrd && find . | busybox cpio -o -H newc' >"$out/initrd" 2>/dev/null
 rm -r initrd
 mv "boot/vmlinuz-$version" "$out/kernel"
+
+if [ -d etc/selinux/default ]; then
+	sed -i 's/^SELINUX=.*/SELINUX=enforcing/' etc/selinux/config
+	chroot . setfiles -F /etc/selinux/default/contexts/files/file_contexts /
+fi
 
 cd "$out"
 mkfs.ext4 -q -L root -E lazy_itable_init=0 -d "$tree" root.img 3G >/dev/null

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 
@@ -29,7 +30,7 @@ func (o object) String() string {
 }
 
 // machine is the hardware, which a saved state must match. Paths are relative to the guest's folder.
-func (img *Image) machine() []string {
+func (img *Image) machine(kernelArgs ...string) []string {
 	cpu := "qemu64"
 	if img.accel == "kvm" {
 		cpu = "host"
@@ -40,7 +41,7 @@ func (img *Image) machine() []string {
 		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
 		"-kernel", system + "/kernel", "-initrd", system + "/initrd",
 		"-append", "console=ttyS0 quiet panic=-1 mitigations=off net.ifnames=0 ipv6.disable=1 audit=0 " +
-			"no_timer_check tsc=reliable nowatchdog cryptomgr.notests init_on_alloc=0 systemd.show_status=error",
+			"no_timer_check tsc=reliable nowatchdog cryptomgr.notests init_on_alloc=0 systemd.show_status=error " + strings.Join(kernelArgs, " "),
 		"-serial", "file:console.log", "-qmp", "unix:qmp,server=on,wait=off",
 		"-drive", "if=none,id=root,file=root.qcow2,format=qcow2,cache=unsafe",
 		"-netdev", "user,id=net,ipv6=off,hostfwd=tcp:127.0.0.1:0-:22",

@@ -24,7 +24,7 @@ type Command struct {
 }
 
 // Run runs cmd and returns its exit status, which is 128 plus the number of a signal that ended it.
-// An error means that the status is unknown. If ctx ends first, the command is sent SIGTERM.
+// An error means that the status is unknown. If ctx ends first, the command loses its input and output.
 func (g *Guest) Run(ctx context.Context, cmd Command) (int, error) {
 	g.mu.Lock()
 	client := g.client
@@ -71,21 +71,25 @@ func run(ctx context.Context, client *ssh.Client, env []string, cmd Command) (in
 		return 0, fmt.Errorf("open a session: %w", err)
 	}
 	defer session.Close()
-	defer context.AfterFunc(ctx, func() {
-		_ = session.Signal(ssh.SIGTERM)
-		_ = session.Close()
-	})()
 
 	session.Stdin, session.Stdout, session.Stderr = cmd.Stdin, cmd.Stdout, cmd.Stderr
 	line := "exec " + quote(cmd.Args)
 	if len(env) > 0 {
 		line = "export " + quote(env) + "; " + line
 	}
-	err = session.Run(line)
+	if err := session.Start(line); err != nil {
+		return 0, err
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- session.Wait() }()
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
+		// sshd refuses to signal root's commands, and keeps the session open for as long as one runs.
+		return 0, ctx.Err()
+	}
 	var exit *ssh.ExitError
 	switch {
-	case ctx.Err() != nil:
-		return 0, ctx.Err()
 	case errors.As(err, &exit):
 		return exit.ExitStatus(), nil
 	case errors.Is(err, io.EOF): // it succeeded without reading all of its input

@@ -19,6 +19,12 @@ import (
 // Option changes how Start sets the node up.
 type Option func(*lab.Options)
 
+// Release picks guest.Bookworm or guest.Trixie, whatever HIGHWATER_LAB_RELEASE says.
+func Release(name string) Option { return func(o *lab.Options) { o.Release = name } }
+
+// Amazon makes udev, LVM and the tools as on Amazon Linux.
+func Amazon() Option { return func(o *lab.Options) { o.Amazon = true } }
+
 // NVMe makes disks appear as on Nitro. They cannot be resized.
 func NVMe() Option { return func(o *lab.Options) { o.NVMe = true } }
 
