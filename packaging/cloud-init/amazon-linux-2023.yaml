@@ -21,7 +21,9 @@ write_files:
       aws ssm get-parameter --name /highwater/enrol-token --with-decryption --query Parameter.Value --output text \
         >/etc/highwater/enrol.token || echo "No enrolment token: this node will not report" >&2
 
-      dnf install -y /var/tmp/highwater-agent.rpm
+      # At first boot, the SSM agent's update can hold rpm's lock, and dnf does not wait for it.
+      retry() { for _ in $(seq 30); do "$@" && return; sleep 10; done; "$@"; }
+      retry dnf install -y /var/tmp/highwater-agent.rpm
       agentctl init /scratch --owner ec2-user
 runcmd:
   - [/usr/local/sbin/set-up-scratch]

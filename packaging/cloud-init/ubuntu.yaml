@@ -1,7 +1,6 @@
 #cloud-config
 # A growing /scratch on Ubuntu or Debian, with the package from a web server of your own.
 # Change the address, and copy the package's checksum from dist/SHA256SUMS.
-package_update: true
 write_files:
   - path: /usr/local/sbin/set-up-scratch
     permissions: "0755"
@@ -13,8 +12,11 @@ write_files:
 
       curl --fail --silent --show-error --location --retry 5 --max-time 120 --output /var/tmp/highwater-agent.deb "$url"
       echo "$sha256  /var/tmp/highwater-agent.deb" | sha256sum --check
-      # unattended-upgrades may hold dpkg's lock on a first boot.
-      DEBIAN_FRONTEND=noninteractive apt-get install -y -o DPkg::Lock::Timeout=300 /var/tmp/highwater-agent.deb
+      # At first boot, automatic updates can hold apt's locks. DPkg::Lock::Timeout would wait for only dpkg's.
+      retry() { for _ in $(seq 30); do "$@" && return; sleep 10; done; "$@"; }
+      export DEBIAN_FRONTEND=noninteractive
+      retry apt-get update
+      retry apt-get install -y /var/tmp/highwater-agent.deb
       agentctl init /scratch --mode 1777
 runcmd:
   - [/usr/local/sbin/set-up-scratch]

@@ -170,7 +170,9 @@ Resources:
             #!/bin/sh
             set -eu
             aws s3 cp 's3://${PackageBucket}/${PackageKey}' /var/tmp/highwater-agent.rpm
-            dnf install -y /var/tmp/highwater-agent.rpm
+            # At first boot, the SSM agent's update can hold rpm's lock, and dnf does not wait for it.
+            retry() { for _ in $(seq 30); do "$@" && return; sleep 10; done; "$@"; }
+            retry dnf install -y /var/tmp/highwater-agent.rpm
             agentctl init '${MountPoint}' --size '${Size}' --max-size '${MaxSize}' --mode 1777
 
 Outputs:
