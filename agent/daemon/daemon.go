@@ -15,7 +15,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/config"
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/coreos/go-systemd/v22/journal"
 	"github.com/gofrs/flock"
@@ -128,9 +127,9 @@ func claim(runDir string) (*flock.Flock, error) {
 }
 
 func wire(ctx context.Context, log zerolog.Logger, paths Paths) (agent.Options, error) {
-	aws, err := config.LoadDefaultConfig(ctx)
+	aws, err := ebs.LoadNodeConfig(ctx)
 	if err != nil {
-		return agent.Options{}, fmt.Errorf("read the AWS configuration: %w", err)
+		return agent.Options{}, err
 	}
 	_ = os.MkdirAll(paths.State, 0o700) // on a full disk the state lives in memory, and a condition says so
 	node := &lvm.Node{LockDir: filepath.Join(paths.Run, "locks"), Fstab: "/etc/fstab", DevicesFile: "/etc/lvm/devices/system.devices", Observe: func(argv []string, took time.Duration, err error) {

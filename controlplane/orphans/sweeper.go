@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/rs/zerolog"
 
 	"highwater/ebs"
@@ -94,8 +93,8 @@ func New(ctx context.Context, s Settings, prices ebs.Prices, docs Documents, fle
 	var cfg aws.Config
 	if len(s.Regions) > 0 {
 		var err error
-		if cfg, err = config.LoadDefaultConfig(ctx); err != nil {
-			return nil, fmt.Errorf("read the AWS configuration: %w", err)
+		if cfg, err = ebs.LoadConfig(ctx); err != nil {
+			return nil, err
 		}
 	}
 	return newSweeper(cfg, s, prices, docs, fleet, log)

@@ -15,6 +15,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+
+	"highwater/ebs"
 )
 
 // scalingBatch is the most names or instance IDs that Auto Scaling takes in one call.
@@ -75,9 +77,9 @@ type autoScaling struct {
 }
 
 func newAutoScaling(ctx context.Context, s AutoScalingSettings, shape Shape) (Target, error) {
-	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(s.Region))
+	cfg, err := ebs.LoadConfig(ctx, config.WithRegion(s.Region))
 	if err != nil {
-		return nil, fmt.Errorf("read the AWS configuration: %w", err)
+		return nil, err
 	}
 	if cfg.Region == "" {
 		return nil, errors.New("no AWS Region is set: give autoscaling.region, or set AWS_REGION")

@@ -11,7 +11,6 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/urfave/cli/v2"
 
 	"highwater/ebs"
@@ -83,9 +82,9 @@ func deleteOrphan(c *cli.Context, id string) error {
 }
 
 func openRegions(c *cli.Context) ([]*orphanage.Region, error) {
-	cfg, err := config.LoadDefaultConfig(c.Context)
+	cfg, err := ebs.LoadConfig(c.Context)
 	if err != nil {
-		return nil, fmt.Errorf("read the AWS configuration: %w", err)
+		return nil, err
 	}
 	typed := c.StringSlice("region")
 	if len(typed) == 0 {
