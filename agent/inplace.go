@@ -221,8 +221,13 @@ func (m *mount) settleChanges(ctx context.Context, g lvm.Group, ids []string) (m
 	defer cancel()
 	latest, err := m.Cloud.Modifications(ctx, slices.Compact(slices.Sorted(slices.Values(ids))))
 	for _, c := range open {
-		if err == nil && (failedChange(c, latest) || age(c.At) > consistent && (latest[c.Volume].GiB != c.GiB || latest[c.Volume].Failed)) {
+		begun := latest[c.Volume].GiB == c.GiB && !latest[c.Volume].Failed
+		switch {
+		case err != nil:
+		case failedChange(c, latest), !begun && age(c.At) > consistent:
 			err = m.updateChange(c, closeChange)
+		case begun && !c.Accepted: // the reply was lost
+			err = m.updateChange(c, func(c *state.Change) { c.Accepted = true })
 		}
 	}
 	return latest, err
@@ -241,6 +246,12 @@ func (m *mount) watchChanges(ctx context.Context, g lvm.Group) {
 }
 
 func stalled(c state.Change) *problem {
+	if !c.Accepted {
+		return &problem{
+			"modify-stalled", fmt.Sprintf("EC2 has not confirmed the request to grow %s to %d GiB", c.Volume, c.GiB),
+			"nothing to do on the node: the agent keeps asking EC2, and uses the space or drops the request", true,
+		}
+	}
 	return &problem{
 		"modify-stalled", fmt.Sprintf("%s was to grow to %d GiB, and its device has not", c.Volume, c.GiB),
 		"its space is used when it comes; if EC2 shows the change as done, rescan the device or reboot", true,
