@@ -10,7 +10,7 @@ func cloudCure(e *ebs.Error) (name, cure string) {
 	case ebs.Throttled:
 		return "ec2-throttled", "the agent backs off and keeps trying; if it lasts, ask AWS for a higher API rate"
 	case ebs.NoAnswer:
-		return "ec2-unreachable", "the agent keeps trying; if it lasts, check the route to the EC2 endpoint"
+		return "ec2-unreachable", "the agent keeps trying; if it lasts, check the route or the proxy to the EC2 endpoint"
 	case ebs.Denied:
 		if e.Action == "CreateVolume" {
 			return "permission-denied", "allow ec2:CreateVolume, and ec2:CreateTags on creation, in the instance's role"
@@ -20,6 +20,8 @@ func cloudCure(e *ebs.Error) (name, cure string) {
 		return "no-credentials", "give the instance a role, and check its clock"
 	case ebs.NoMetadata:
 		return "no-metadata", "enable instance metadata (IMDSv2), and let root reach it"
+	case ebs.OnOutpost:
+		return "outpost", "run the node in a Region's own zone, or enlarge its disks yourself"
 	case ebs.Quota:
 		return "quota", "raise the EBS quota in Service Quotas, or delete unused volumes"
 	case ebs.NoCapacity:

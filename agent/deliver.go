@@ -166,13 +166,14 @@ func (m *mount) lookUp(ctx context.Context, p state.Purchase) (bool, error) {
 
 // vanished passes the first time, because about one volume in 100,000 does so for no reason.
 func (m *mount) vanished(p state.Purchase) *problem {
-	key := p.Order.Spec.KMSKey
-	if key == "" {
-		key = "that the account uses for EBS by default"
+	key := "the account's default KMS key for EBS (agentctl doctor names it)"
+	if p.Order.Spec.KMSKey != "" {
+		key = "the KMS key " + p.Order.Spec.KMSKey
 	}
 	return &problem{
 		name: "volume-vanished", cause: "EC2 accepted a volume and then deleted it, as it does when it cannot use the KMS key",
-		cure: fmt.Sprintf("check that the KMS key %s is enabled, and that the instance's role may use it", key), passing: m.wasted == 0,
+		cure:    "check that " + key + " is enabled, and that its key policy and the role's policy (agentctl iam) let the role use it",
+		passing: m.wasted == 0,
 	}
 }
 

@@ -40,7 +40,13 @@ func (a *Agent) preflight(ctx context.Context) {
 
 // Doctor runs every check now. It changes nothing but the conditions.
 func (a *Agent) Doctor(ctx context.Context) []api.Check {
-	checks, _ := a.checkNode(ctx)
+	checks, err := a.checkNode(ctx)
+	if kind := ebs.KindOf(err); kind != ebs.NoMetadata {
+		checks = append(checks, a.checkCredentials(ctx))
+		if kind != ebs.NoAnswer && kind != ebs.NoCredentials && a.usesDefaultKey() {
+			checks = append(checks, a.checkDefaultKey(ctx))
+		}
+	}
 	for _, c := range a.conditions.of("") {
 		if c.Name == "settings-invalid" || c.Name == "state-not-saved" {
 			checks = append(checks, api.Check{Name: c.Name, Result: api.Failed, Detail: c.Cause, Cure: c.Cure})
@@ -50,6 +56,41 @@ func (a *Agent) Doctor(ctx context.Context) []api.Check {
 		checks = append(checks, m.doctor(ctx)...)
 	}
 	return checks
+}
+
+func (a *Agent) checkCredentials(ctx context.Context) api.Check {
+	source, err := a.Cloud.CredentialSource(ctx)
+	if err != nil {
+		p := diagnose(err)
+		return api.Check{Name: "credentials", Result: api.Failed, Detail: p.cause, Cure: p.cure}
+	}
+	return api.Check{Name: "credentials", Result: api.Passed, Detail: source}
+}
+
+// usesDefaultKey says whether a mount, or one to come, can order a volume without naming its KMS key.
+func (a *Agent) usesDefaultKey() bool {
+	mounts := append(a.watched(), newMount(a, "/"))
+	return !a.config.Load().ObserveOnly && slices.ContainsFunc(mounts, func(m *mount) bool { return m.settings().Volume.KMSKey == "" })
+}
+
+// checkDefaultKey cannot try the key: EC2 does so only after it has accepted a real order.
+func (a *Agent) checkDefaultKey(ctx context.Context) api.Check {
+	key, err := a.Cloud.DefaultKey(ctx)
+	proves := func(v ebs.Volume) bool {
+		self := a.self.Load()
+		return self != nil && v.MadeBy(self.ID) && v.Attached && v.Spec.KMSKey == key
+	}
+	check := api.Check{Name: "default-key", Result: api.Unproven}
+	switch {
+	case err != nil:
+		check.Detail, check.Cure = "could not tell: "+err.Error(), diagnose(err).cure
+	case strings.HasSuffix(key, ebs.ManagedKey), slices.ContainsFunc(a.lastDescribed(), proves):
+		check.Result, check.Detail = api.Passed, "the role may use "+key
+	default:
+		check.Detail = "could not tell whether the role may use " + key + ", the account's default for EBS"
+		check.Cure = "run agentctl selftest, which buys a small volume"
+	}
+	return check
 }
 
 type examination struct {
@@ -62,8 +103,13 @@ type examination struct {
 // add records a check, keeps its condition, and says whether it passed.
 func (e *examination) add(name, detail string, err error) bool {
 	check, severity := api.Check{Name: name, Result: api.Passed, Detail: detail}, api.Critical
-	if ebs.KindOf(err) == ebs.Denied && !strings.Contains(name, "Describe") && e.config.Load().ObserveOnly {
+	switch kind, observing := ebs.KindOf(err), e.config.Load().ObserveOnly; {
+	case kind == ebs.Denied && !strings.Contains(name, "Describe") && observing:
 		check.Result, check.Detail, check.Cure, err = api.Unproven, "denied, and not needed while only observing", diagnose(err).cure, nil
+	case kind == ebs.OnOutpost && observing:
+		check.Result, check.Detail, err = api.Unproven, "not needed while only observing: "+err.Error(), nil
+	case kind == ebs.Inconclusive:
+		check.Result, check.Detail, check.Cure, err = api.Unproven, "could not tell: "+err.Error(), "run agentctl selftest", nil
 	}
 	if err != nil {
 		p := diagnose(err)

@@ -93,7 +93,7 @@ func (w *world) destroyAll() {
 }
 
 func TestLifeUnderTheShippedPolicy(t *testing.T) {
-	simulate(t, setup{}, func(w *world) {
+	simulate(t, withCustomerKey(""), func(w *world) {
 		policy := w.enforceShipped("agent.json")
 		w.live("")
 		if volumes := w.ours(); len(volumes) < 2 || volumes[0].SizeGiB == 100 {
@@ -105,7 +105,7 @@ func TestLifeUnderTheShippedPolicy(t *testing.T) {
 }
 
 func TestRecoverUnderTheShippedPolicy(t *testing.T) {
-	simulate(t, setup{}, func(w *world) {
+	simulate(t, withCustomerKey(""), func(w *world) {
 		policy := w.enforceShipped("agent-recover.json")
 		w.live("")
 		from := w.succeed(fakeaws.InstanceSpec{}, false)
@@ -145,7 +145,7 @@ func TestEachSettingGetsJustItsRights(t *testing.T) {
 		"defaults: {modify_adopted: true}",
 	} {
 		t.Run(settings, func(t *testing.T) {
-			simulate(t, setup{settings: settings}, func(w *world) {
+			simulate(t, withCustomerKey(settings), func(w *world) {
 				policy := w.enforcePolicyOf(settings)
 				w.live(settings)
 				w.destroyAll()

@@ -21,6 +21,7 @@ type actions struct {
 	DescribeVolumes              action[ec2.DescribeVolumesInput, ec2.DescribeVolumesOutput]
 	DescribeVolumesModifications action[ec2.DescribeVolumesModificationsInput, ec2.DescribeVolumesModificationsOutput]
 	DetachVolume                 action[ec2.DetachVolumeInput, ec2.DetachVolumeOutput]
+	GetEbsDefaultKmsKeyID        action[ec2.GetEbsDefaultKmsKeyIdInput, ec2.GetEbsDefaultKmsKeyIdOutput]
 	ModifyInstanceAttribute      action[ec2.ModifyInstanceAttributeInput, ec2.ModifyInstanceAttributeOutput]
 	ModifyVolume                 action[ec2.ModifyVolumeInput, ec2.ModifyVolumeOutput]
 }
@@ -30,6 +31,6 @@ func newActions(cfg aws.Config) actions {
 	c := ec2.NewFromConfig(cfg, func(o *ec2.Options) { o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0 })
 	return actions{
 		c.AttachVolume, c.CreateTags, c.CreateVolume, c.DeleteVolume, c.DescribeInstances, c.DescribeInstanceTypes,
-		c.DescribeVolumes, c.DescribeVolumesModifications, c.DetachVolume, c.ModifyInstanceAttribute, c.ModifyVolume,
+		c.DescribeVolumes, c.DescribeVolumesModifications, c.DetachVolume, c.GetEbsDefaultKmsKeyId, c.ModifyInstanceAttribute, c.ModifyVolume,
 	}
 }

@@ -36,11 +36,23 @@ func (o Order) input(self Instance) *ec2.CreateVolumeInput {
 
 // Create places or repeats an order, and returns the volume's ID without waiting for it.
 func (c *Client) Create(ctx context.Context, o Order) (string, error) {
-	out, err := call(ctx, c, "CreateVolume", c.ec2.CreateVolume, o.input)
+	out, err := c.createVolume(ctx, o.input)
 	if err != nil {
 		return "", err
 	}
 	return aws.ToString(out.VolumeId), nil
+}
+
+// createVolume sends nothing from an Outpost: EC2 would make the volume in the Region, and then refuse to attach it.
+func (c *Client) createVolume(ctx context.Context, input func(Instance) *ec2.CreateVolumeInput) (*ec2.CreateVolumeOutput, error) {
+	self, err := c.Instance(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if self.Outpost != "" {
+		return nil, &Error{"CreateVolume", OnOutpost, fmt.Errorf("volumes cannot be bought for an instance on an Outpost (%s)", self.Outpost)}
+	}
+	return call(ctx, c, "CreateVolume", c.ec2.CreateVolume, input)
 }
 
 // Attach starts an attachment to this instance. A repeat fails with InUse.

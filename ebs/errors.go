@@ -30,6 +30,8 @@ const (
 	Modifying        Kind = "modifying"
 	ModifiedTooOften Kind = "modified-too-often"
 	Refused          Kind = "refused"
+	OnOutpost        Kind = "on-outpost"
+	Inconclusive     Kind = "inconclusive"
 	dryRunPassed     Kind = "dry-run"
 )
 

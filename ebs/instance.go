@@ -25,6 +25,8 @@ const (
 // Instance is the identity of the node.
 type Instance struct {
 	ID, Type, Zone, Region, Account string
+	// Outpost is the ARN of the Outpost that it runs on, or empty.
+	Outpost string
 }
 
 // ARN is the name that IAM knows the instance by.
@@ -53,6 +55,9 @@ func (c *Client) Instance(ctx context.Context) (Instance, error) {
 	self := Instance{ID: doc.InstanceID, Type: doc.InstanceType, Zone: doc.AvailabilityZone, Region: doc.Region, Account: doc.AccountID}
 	if self.ID == "" || self.Zone == "" || self.Region == "" {
 		return Instance{}, &Error{metadataAction, NoMetadata, errors.New("the identity document lacks the instance, zone or region")}
+	}
+	if self.Outpost, err = c.metadata(ctx, "outpost-arn"); err != nil && !absent(err) {
+		return Instance{}, err
 	}
 	c.instance.Store(&self)
 	return self, nil

@@ -2,6 +2,7 @@ package ebs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -22,7 +23,7 @@ func ModifyActions() []string { return []string{"ModifyVolume", "DescribeVolumes
 
 // ProbeCreate asks, by a dry run, whether EC2 would take an order.
 func (c *Client) ProbeCreate(ctx context.Context, o Order) error {
-	_, err := call(ctx, c, "CreateVolume", c.ec2.CreateVolume, func(self Instance) *ec2.CreateVolumeInput {
+	_, err := c.createVolume(ctx, func(self Instance) *ec2.CreateVolumeInput {
 		in := o.input(self)
 		in.DryRun = aws.Bool(true)
 		return in
@@ -34,6 +35,7 @@ func (c *Client) ProbeCreate(ctx context.Context, o Order) error {
 }
 
 // ProbeAction asks, by a dry run, whether this instance may use an action on a volume.
+// It fails with Inconclusive if EC2 answers neither yes nor no.
 func (c *Client) ProbeAction(ctx context.Context, action, id string) error {
 	dry, name := aws.Bool(true), aws.String(probeName)
 	var err error
@@ -72,9 +74,25 @@ func (c *Client) ProbeAction(ctx context.Context, action, id string) error {
 		return fmt.Errorf("no dry run for %s", action)
 	}
 	switch KindOf(err) {
+	case "", dryRunPassed:
+		return nil
 	case Denied, NoCredentials, NoMetadata, NoAnswer, Throttled:
 		return err
-	default:
-		return nil // any complaint about the volume or the name came after authorisation
+	default: // EC2 may check the volume or the name before it checks permissions
+		return &Error{action, Inconclusive, errors.Unwrap(err)}
 	}
+}
+
+// ManagedKey is the default KMS key for EBS until an account chooses its own. Every role of the account may use it.
+const ManagedKey = "alias/aws/ebs"
+
+// DefaultKey is the KMS key of an encrypted volume whose order names none.
+func (c *Client) DefaultKey(ctx context.Context) (string, error) {
+	out, err := call(ctx, c, "GetEbsDefaultKmsKeyId", c.ec2.GetEbsDefaultKmsKeyID, func(Instance) *ec2.GetEbsDefaultKmsKeyIdInput {
+		return &ec2.GetEbsDefaultKmsKeyIdInput{}
+	})
+	if err != nil {
+		return "", err
+	}
+	return aws.ToString(out.KmsKeyId), nil
 }

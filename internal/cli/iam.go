@@ -19,7 +19,7 @@ func iamCommand() *cli.Command {
 			"are not in that file: put them there too. For the server's policy, run highwater-server iam.",
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "recover", Usage: "also allow agentctl recover, which can claim any kept volume", DisableDefaultText: true},
-			&cli.StringSliceFlag{Name: "kms-key", Usage: "also allow a `KEY` that the file does not name, such as the account's default for EBS"},
+			&cli.StringSliceFlag{Name: "kms-key", Usage: "allow this `KEY` and those that the file names, instead of any key through EC2"},
 		},
 		Action: printPolicy,
 	}
@@ -41,6 +41,7 @@ func printPolicy(c *cli.Context) error {
 		return err
 	}
 	node.Recover, node.KMSKeys = c.Bool("recover"), append(node.KMSKeys, c.StringSlice("kms-key")...)
+	node.OnlyNamedKeys = c.IsSet("kms-key")
 	if node.ObserveOnly && node.Recover {
 		return errors.New("--recover does not go with observe_only, under which the agent changes nothing")
 	}

@@ -19,6 +19,9 @@ type Node struct {
 	// Recover is taking over the kept volumes of another instance.
 	Recover bool
 	KMSKeys []string
+	// DefaultKey means that some volumes name no KMS key, and get the account's default. As that can be any key,
+	// the policy allows every key through EC2, unless OnlyNamedKeys is set.
+	DefaultKey, OnlyNamedKeys bool
 }
 
 // NodeOf sums up a settings file. The defaults always count, since init can make a mount that the file does not name.
@@ -35,6 +38,8 @@ func NodeOf(s *settings.Settings) (Node, error) {
 		n.InstanceTags = n.InstanceTags || m.InstanceTags
 		if m.Volume.KMSKey != "" {
 			n.KMSKeys = append(n.KMSKeys, m.Volume.KMSKey)
+		} else {
+			n.DefaultKey = true
 		}
 	}
 	return n, nil
@@ -49,6 +54,9 @@ func (n Node) Policy() (Policy, error) {
 	}
 	if n.InstanceTags {
 		reads = append(reads, "ec2:DescribeInstances")
+	}
+	if n.DefaultKey && !n.ObserveOnly {
+		reads = append(reads, "ec2:GetEbsDefaultKmsKeyId")
 	}
 	p.allow("Read", reads, list(everything), nil)
 	if n.ObserveOnly {
@@ -68,6 +76,9 @@ func (n Node) Policy() (Policy, error) {
 			},
 			"ForAllValues:StringEquals": {"aws:TagKeys": list(ebs.TagFrom, ebs.TagInstance, ebs.TagLifecycle, ebs.TagMount, ebs.TagOwner)},
 		})
+	}
+	if n.DefaultKey && !n.OnlyNamedKeys {
+		p.allowKey("AnyKeyThroughEC2", list("arn:*:kms:*:*:key/*"), "")
 	}
 	err := p.allowKeys(n.KMSKeys)
 	return p, err

@@ -137,8 +137,26 @@ func TestOneMountsNeedsCount(t *testing.T) {
 	s := must(settings.Parse([]byte(`
 defaults: {strategy: attach, modify_adopted: true}
 mounts: [/a, {path: /b, strategy: auto, modify_adopted: false, volume: {kms_key: alias/b, instance_tags: true}}]`)))
-	if got, want := must(iam.NodeOf(s)), (iam.Node{Modify: true, InstanceTags: true, KMSKeys: []string{"alias/b"}}); !reflect.DeepEqual(got, want) {
+	want := iam.Node{Modify: true, InstanceTags: true, KMSKeys: []string{"alias/b"}, DefaultKey: true}
+	if got := must(iam.NodeOf(s)); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestKeysAreUsedOnlyThroughEC2(t *testing.T) {
+	const key = "arn:aws:kms:us-east-1:123456789012:key/1234abcd-12ab-34cd-56ef-1234567890ab"
+	for _, onlyNamed := range []bool{false, true} {
+		node := iam.Node{DefaultKey: true, OnlyNamedKeys: onlyNamed, KMSKeys: []string{ebs.ManagedKey}}
+		policy := must(fakeaws.ParsePolicy(printed(must(node.Policy()))))
+		for _, action := range []string{"kms:Decrypt", "kms:CreateGrant"} {
+			for _, via := range [][]string{nil, {"s3.us-east-1.amazonaws.com"}, {"ec2.us-east-1.amazonaws.com"}} {
+				context := map[string][]string{"kms:viaservice": via, "kms:grantisforawsresource": {"true"}}
+				want := !onlyNamed && via != nil && strings.HasPrefix(via[0], "ec2.")
+				if policy.Allows(fakeaws.Access{Action: action, Resource: key, Context: context}) != want {
+					t.Errorf("%s through %q, with only named keys %t: want %t", action, via, onlyNamed, want)
+				}
+			}
+		}
 	}
 }
 

@@ -37,7 +37,7 @@ func (p *Policy) allowKeys(keys []string) error {
 
 func (p *Policy) allowKey(name string, keys []string, alias string) {
 	use := Condition{"StringLike": {"kms:ViaService": "ec2.*.amazonaws.com"}}
-	grant := Condition{"Bool": {"kms:GrantIsForAWSResource": "true"}}
+	grant := Condition{"StringLike": use["StringLike"], "Bool": {"kms:GrantIsForAWSResource": "true"}}
 	if alias != "" {
 		use["ForAnyValue:StringEquals"] = map[string]any{"kms:ResourceAliases": alias}
 		grant["ForAnyValue:StringEquals"] = use["ForAnyValue:StringEquals"]

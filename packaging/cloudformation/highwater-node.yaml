@@ -48,6 +48,7 @@ Resources:
               - ec2:DescribeInstanceTypes
               - ec2:DescribeVolumes
               - ec2:DescribeVolumesModifications
+              - ec2:GetEbsDefaultKmsKeyId
             Resource: ["*"]
           - Sid: CreateOwnVolumes
             Effect: Allow
@@ -124,6 +125,30 @@ Resources:
               - ec2:ModifyInstanceAttribute
             Resource:
               - "arn:*:ec2:*:*:volume/*"
+          # The account's default key for EBS can be any key.
+          - Sid: UseAnyKeyThroughEC2
+            Effect: Allow
+            Action:
+              - kms:Decrypt
+              - kms:DescribeKey
+              - kms:GenerateDataKeyWithoutPlaintext
+              - kms:ReEncrypt*
+            Resource:
+              - "arn:*:kms:*:*:key/*"
+            Condition:
+              StringLike:
+                kms:ViaService: ec2.*.amazonaws.com
+          - Sid: GrantAnyKeyThroughEC2
+            Effect: Allow
+            Action:
+              - kms:CreateGrant
+            Resource:
+              - "arn:*:kms:*:*:key/*"
+            Condition:
+              Bool:
+                kms:GrantIsForAWSResource: "true"
+              StringLike:
+                kms:ViaService: ec2.*.amazonaws.com
 
   Role:
     Type: AWS::IAM::Role

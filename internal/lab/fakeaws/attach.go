@@ -33,7 +33,7 @@ func (q call) attachVolume() (any, error) {
 		return nil, refuse("VolumeInUse", "%s is already attached to an instance", v.id)
 	case v.state != available:
 		return nil, refuse("IncorrectState", "%s is not 'available'.", v.id)
-	case v.zone != in.zone:
+	case v.zone != in.zone, in.outpost != "": // the code for an Outpost is a guess
 		return nil, refuse("InvalidVolume.ZoneMismatch", "The volume '%s' is not in the same availability zone as instance '%s'", v.id, in.ID)
 	}
 	if err = in.checkAttach(device); err != nil {

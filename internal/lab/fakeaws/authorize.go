@@ -118,7 +118,7 @@ func (q call) on(id string) Access {
 }
 
 func (q call) accesses() (all []Access) {
-	describes := strings.HasPrefix(q.action, "Describe")
+	describes := strings.HasPrefix(q.action, "Describe") || strings.HasPrefix(q.action, "Get")
 	switch {
 	case q.scaling() && describes:
 		return []Access{q.access("autoscaling:"+q.action, "*")}

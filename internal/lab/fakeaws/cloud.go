@@ -66,6 +66,10 @@ type Options struct {
 	PageSize         int    // most items on a page, even if the caller asks for more; 0 = no cap
 	QuotaGiB         int    // the account's storage quota per volume type; 0 = none
 	EncryptByDefault bool   // encrypt every new volume, asked or not
+	// CustomerKey is the ARN of the account's default key for EBS; "" = the AWS managed one.
+	CustomerKey string
+	// LookUpFirst refuses a dry run on an unknown volume before it checks permissions. AWS documents no order.
+	LookUpFirst bool
 }
 
 // Cloud is one account in one Region. It is safe for concurrent use.

@@ -62,6 +62,12 @@ func (q call) createVolume() (any, error) {
 	return c.volumeXML(&v.view), nil
 }
 
+func (q call) defaultKey() (any, error) {
+	return struct {
+		Key string `xml:"kmsKeyId"`
+	}{cmp.Or(q.cloud.opts.CustomerKey, "alias/aws/ebs")}, nil
+}
+
 func (q call) replay(token clientToken) (any, error) {
 	switch {
 	case token.request != q.Encode():

@@ -54,6 +54,8 @@ func (q call) handler() func() (any, error) {
 		return q.describeInstances
 	case "DescribeInstanceTypes":
 		return q.describeInstanceTypes
+	case "GetEbsDefaultKmsKeyId":
+		return q.defaultKey
 	}
 	return nil
 }
@@ -134,6 +136,9 @@ func (q call) execute() outcome {
 	}
 	if f := q.hit(Hang); f != nil {
 		return outcome{drop: true, hungUntil: f.ended}
+	}
+	if id := q.Get("VolumeId"); c.opts.LookUpFirst && q.flag("DryRun") && id != "" && c.volumes[id] == nil {
+		return outcome{err: refuse("InvalidVolume.NotFound", "The volume '%s' does not exist.", id)}
 	}
 	if err := q.admit(); err != nil {
 		return outcome{err: err}

@@ -75,6 +75,8 @@ func (in *Instance) metadata(path string) string {
 		return in.kind.name
 	case "meta-data/hibernation/configured":
 		return strconv.FormatBool(in.hibernates)
+	case "meta-data/outpost-arn":
+		return in.outpost
 	case "meta-data/instance-life-cycle":
 		if in.spotDeadline.IsZero() {
 			return "on-demand"

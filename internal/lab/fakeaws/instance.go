@@ -45,6 +45,8 @@ type InstanceSpec struct {
 	Host  Host // nil = no guest
 	// Hibernates only shows in its metadata.
 	Hibernates bool
+	// Outpost is the ARN of the Outpost that it runs on. Such an instance can attach no volume of the Region.
+	Outpost string
 }
 
 // Instance is an EC2 instance. As an http.Handler it serves its own metadata
@@ -60,6 +62,7 @@ type Instance struct {
 	host       Host
 	launchTime time.Time
 	hibernates bool
+	outpost    string
 
 	tags          map[string]string
 	volumes       []*volume // every volume ever attached, the root first
@@ -89,7 +92,7 @@ func (c *Cloud) launch(spec InstanceSpec) *Instance {
 
 	in := &Instance{
 		ID: c.newID("i"), cloud: c, seq: len(c.launched), kind: kind, enis: max(1, spec.ENIs),
-		zone: cmp.Or(spec.Zone, Zone), host: spec.Host, launchTime: time.Now(), hibernates: spec.Hibernates,
+		zone: cmp.Or(spec.Zone, Zone), host: spec.Host, launchTime: time.Now(), hibernates: spec.Hibernates, outpost: spec.Outpost,
 		tags: maps.Clone(spec.Tags), sessions: map[string]time.Time{}, calls: map[string]int{},
 	}
 	c.instances[in.ID] = in

@@ -90,7 +90,7 @@ func (c *Cloud) encryptionKey(encrypted bool, key string) (string, error) {
 	case key != "" && !encrypted:
 		return "", refuse("InvalidParameterDependency", "The parameter KmsKeyId requires the parameter Encrypted to be set.")
 	case encrypted || c.opts.EncryptByDefault:
-		return cmp.Or(key, DefaultKMSKey), nil
+		return cmp.Or(key, c.opts.CustomerKey, DefaultKMSKey), nil
 	}
 	return "", nil
 }
