@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [guest, bench, sabotage, services, engines, packages]
+  build-tags: [guest, inguest, bench, sabotage, services, engines, packages]
 linters:
   default: standard
   enable:

@@ -34,7 +34,7 @@ test-sabotage: ## Break the reconciler on purpose, and see the model test catch 
 
 # The guest's scenarios take about an hour in all, so make test runs these, and test-long the rest.
 MAIN := Commands|WriterSees|EachFilesystem|KillDuringGrowth$$|PowerCutJustAfterXFS|Fleet|PackageFromUserData|DeclaredMount
-MAIN := ^Test($(MAIN)|ShrinkUnder|BurstCalls|CacheOutlasts)
+MAIN := ^Test($(MAIN)|ShrinkUnder|BurstCalls|CacheOutlasts|MainJob|RealLVM|NothingIsBought)
 
 test-guest: lab-deps build ## Run the main scenarios in the guest; RUN=pattern picks any
 	@scripts/browser-deps.sh
@@ -56,7 +56,7 @@ bench: lab-deps build ## Measure speed, calls, memory and cost; needs root. BENC
 check: lint test-unit ## Lint, and run the tests that need nothing but Go
 
 lint: lint-dashboard ## Run go vet and golangci-lint on all code, and the dashboard's checks
-	go vet -tags guest,bench,sabotage,services,engines,packages ./...
+	go vet -tags guest,inguest,bench,sabotage,services,engines,packages ./...
 	golangci-lint run
 
 lab-deps:

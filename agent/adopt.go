@@ -11,7 +11,8 @@ import (
 )
 
 func (m *mount) adopt(ctx context.Context, cmd api.Command) (api.Result, error) {
-	if _, err := m.config.Load().For(m.path, cmd.Settings); err != nil {
+	s, err := m.config.Load().For(m.path, cmd.Settings)
+	if err != nil {
 		return api.Result{}, err
 	}
 	found, err := m.Mounts.Locate(m.path)
@@ -33,16 +34,20 @@ func (m *mount) adopt(ctx context.Context, cmd api.Command) (api.Result, error) 
 	if err := m.finishCleanup(ctx); err != nil {
 		return api.Result{}, err
 	}
-	if err := m.checkAdoptable(ctx, found); err != nil {
+	if err := m.checkAdoptable(ctx, found, s.MaxSize); err != nil {
 		return api.Result{}, err
 	}
 	size, err := m.takeOver(ctx, state.Mount{Origin: state.Adopted, Settings: cmd.Settings}, found)
 	if err != nil {
 		return api.Result{}, err
 	}
-	return resultOf(m.publish(api.Event{Path: m.path, Kind: api.EventAdopt, To: size, Message: fmt.Sprintf(
-		"watching %s of %s on %s/%s, which grows to at most %s", size, found.Filesystem, found.VG, found.LV, api.Size(m.settings().MaxSize),
-	)}), nil)
+	message := fmt.Sprintf("watching %s of %s on %s/%s, which grows to at most %s", size, found.Filesystem, found.VG, found.LV, describeLimit(m.maxSize()))
+	for _, c := range m.conditions.of(m.path) {
+		if c.Name == "cannot-attach" || c.Name == "not-at-boot" {
+			message += fmt.Sprintf(". But %s; %s", c.Cause, c.Cure)
+		}
+	}
+	return resultOf(m.publish(api.Event{Path: m.path, Kind: api.EventAdopt, To: size, Message: message}), nil)
 }
 
 // takeOver begins to watch a mounted filesystem, and returns its size.
@@ -66,23 +71,13 @@ func (m *mount) takeOver(ctx context.Context, r state.Mount, found lvm.Mount) (a
 	return api.Size(u.Size), nil
 }
 
-func (m *mount) checkAdoptable(ctx context.Context, found lvm.Mount) error {
-	if err := errors.Join(m.Rival(m.path), m.watchedElsewhere(found), m.Disks.CheckTools(found.Filesystem)); err != nil {
+func (m *mount) checkAdoptable(ctx context.Context, found lvm.Mount, maxSize int64) error {
+	if err := errors.Join(m.Rival(m.path), m.watchedElsewhere(found), m.Disks.CheckTools()); err != nil {
 		return err
 	}
 	g, err := m.Groups.Read(ctx, found.VG)
-	if err != nil {
-		return err
-	}
-	if _, err := g.Growable(found.LV); err != nil {
-		return err
-	}
-	if _, err := m.Mounts.Span(found); err != nil {
-		return err
-	}
-	u, err := m.Mounts.Usage(m.path)
-	if err == nil && u.ReadOnly {
-		return readOnly(m.path)
+	if err == nil {
+		_, _, err = m.checkGrowth(found, g, maxSize)
 	}
 	return err
 }

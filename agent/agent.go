@@ -191,7 +191,7 @@ func (a *Agent) groupTurn(vg string) turn {
 
 func (a *Agent) noteSave(err error) {
 	if err != nil {
-		err = &problem{name: "state-not-saved", cause: err.Error(), cure: "free some space for the agent's state directory, then reload"}
+		err = &problem{name: "state-not-saved", cause: err.Error(), cure: cureForWrite(err, "the agent's state directory") + ", then reload"}
 	}
 	a.conditions.report("", "state", api.Warning, err)
 }

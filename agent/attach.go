@@ -63,7 +63,7 @@ func (m *mount) requestAttachment(ctx context.Context, p state.Purchase) (state.
 			return p, spoiled{err}
 		}
 		if time.Now().After(deadline) {
-			return p, spoiled{&problem{"attach-stuck", fmt.Sprintf("%s was not ready after %s: %v", p.ID, readyTimeout, err), "the agent deletes it, and buys another", true}}
+			return p, spoiled{&problem{"attach-stuck", fmt.Sprintf("%s was not ready after %s: %v", p.ID, readyTimeout, err), "the agent deletes it", true}}
 		}
 		if err := sleep(ctx, wait); err != nil {
 			return p, err
@@ -121,7 +121,7 @@ func (m *mount) awaitDisk(ctx context.Context, p state.Purchase) (lvm.Disk, erro
 			return lvm.Disk{}, err
 		}
 	}
-	return lvm.Disk{}, spoiled{&problem{"attach-stuck", fmt.Sprintf("%s did not appear within %s of its attachment", p.ID, attachTimeout), "the agent deletes it, and buys another", true}}
+	return lvm.Disk{}, spoiled{&problem{"attach-stuck", fmt.Sprintf("%s did not appear within %s of its attachment", p.ID, attachTimeout), "the agent deletes it", true}}
 }
 
 // findXenDisk goes by name, as there is no serial. The name was free when it was chosen, and it is believed only

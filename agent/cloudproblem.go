@@ -8,9 +8,9 @@ import (
 func cloudCure(e *ebs.Error) (name, cure string) {
 	switch e.Kind {
 	case ebs.Throttled:
-		return "ec2-throttled", "the agent backs off and keeps trying; if it lasts, ask AWS for a higher API rate"
+		return "ec2-throttled", "if it lasts, ask AWS for a higher API rate"
 	case ebs.NoAnswer:
-		return "ec2-unreachable", "the agent keeps trying; if it lasts, check the route or the proxy to the EC2 endpoint"
+		return "ec2-unreachable", "if it lasts, check the route or the proxy to the EC2 endpoint"
 	case ebs.Denied:
 		if e.Action == "CreateVolume" {
 			return "permission-denied", "allow ec2:CreateVolume, and ec2:CreateTags on creation, in the instance's role"
@@ -25,7 +25,7 @@ func cloudCure(e *ebs.Error) (name, cure string) {
 	case ebs.Quota:
 		return "quota", "raise the EBS quota in Service Quotas, or delete unused volumes"
 	case ebs.NoCapacity:
-		return "no-capacity", "the agent keeps trying; another volume.type may be in stock"
+		return "no-capacity", "another volume.type may be in stock"
 	case ebs.NoSlot:
 		p := diagnose(trend.ErrNoSlots)
 		return p.name, p.cure

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -16,12 +17,13 @@ import (
 // Do runs a command, and calls step as each part of it begins. Once the command has started, it goes on if ctx ends.
 func (a *Agent) Do(ctx context.Context, cmd api.Command, step func(string)) (api.Result, error) {
 	result, err := a.dispatch(ctx, cmd, step)
-	if p, ok := errors.AsType[*problem](err); ok {
-		err = p
-	} else if err != nil && diagnose(err).name != "node-error" {
-		err = diagnose(err)
+	if err == nil || diagnose(err).name == "node-error" {
+		return result, err
 	}
-	return result, err
+	if r := a.record.Get().Mounts[filepath.Clean(cmd.Path)]; r != nil && r.Job != nil && !cmd.DryRun {
+		return result, diagnose(err).whileRetried()
+	}
+	return result, diagnose(err)
 }
 
 func (a *Agent) dispatch(ctx context.Context, cmd api.Command, step func(string)) (result api.Result, err error) {
@@ -209,13 +211,13 @@ func (m *mount) expand(ctx context.Context, cmd api.Command) (api.Result, error)
 	}
 	target, reason := int64(cmd.To), "expand to "+cmd.To.String()
 	if cmd.By > 0 {
-		target, reason = v.span.Size+max(int64(cmd.By), v.slack()+2*tail), "expand by "+cmd.By.String()
+		target, reason = v.span+max(int64(cmd.By), v.slack()+2*tail), "expand by "+cmd.By.String()
 	}
 	switch {
-	case target <= v.span.Size+v.slack()+tail:
-		return api.Result{Message: fmt.Sprintf("%s has %s already", m.path, api.Size(v.span.Size))}, nil
-	case target > v.max:
-		return api.Result{}, fmt.Errorf("%s is past the maximum of %s: raise max_size and reload", api.Size(target), api.Size(v.max))
+	case target <= v.span+v.slack()+tail:
+		return api.Result{Message: fmt.Sprintf("%s has %s already", m.path, api.Size(v.span))}, nil
+	case target > v.limit.Size:
+		return api.Result{}, fmt.Errorf("%s is past the maximum of %s: %s", api.Size(target), describeLimit(v.limit), v.limit.Cure)
 	}
 	job := growthOf(v, target, api.Cause{Trigger: manual, Reason: reason, Used: api.Size(v.usage.Used), Rate: m.gauge.get().rate})
 	if cmd.DryRun {
@@ -227,7 +229,7 @@ func (m *mount) expand(ctx context.Context, cmd api.Command) (api.Result, error)
 	}
 	event, err := m.drive(ctx, patience)
 	// Near the maximum, whole GiB for each stripe may not fit.
-	if now, lost := m.locate(); err == nil && lost == nil && now.Size < min(target, v.max-int64(v.lv.Stripes)*api.GiB)-2*v.slack()-tail {
+	if now, lost := m.locate(); err == nil && lost == nil && now.Size < min(target, v.limit.Size-int64(v.lv.Stripes)*api.GiB)-2*v.slack()-tail {
 		err = fmt.Errorf("%s grew only to %s of %s: see agentctl status, and try again", m.path, api.Size(now.Size), api.Size(target))
 	}
 	return resultOf(event, err)

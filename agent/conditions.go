@@ -40,7 +40,7 @@ func (c *conditions) report(path, name string, severity api.Severity, err error)
 		}
 		return false
 	}
-	p := diagnose(err)
+	p := diagnose(err).whileRetried()
 	now := api.Condition{Name: p.name, Severity: severity, Cause: p.cause, Cure: p.cure, Since: old.Since}
 	fresh := old.Name != p.name
 	if fresh {

@@ -45,12 +45,15 @@ func (m *mount) create(ctx context.Context, job state.Job) (*api.Event, error) {
 	}
 	if lv.Unformatted {
 		m.progress.begin("mkfs", "Making the %s filesystem", r.Filesystem)
-		if err := m.Mounts.Format(ctx, r.VG, lv, r.Filesystem); err != nil {
+		if err := m.Mounts.Format(ctx, r.VG, lv, r.Filesystem, m.settings().MaxSize); err != nil {
 			return nil, err
 		}
 	}
 	m.progress.begin("mount", "Mounting it at %s, now and at every boot", m.path)
 	if err := m.Mounts.Mount(ctx, m.intended()); err != nil {
+		return nil, err
+	}
+	if err := m.Mounts.Relabel(ctx, m.intended()); err != nil {
 		return nil, err
 	}
 	if err := m.setOwner(ctx); err != nil {
@@ -86,7 +89,7 @@ func (m *mount) firstDisks(ctx context.Context, job state.Job) ([]lvm.Disk, erro
 		return disks, err
 	}
 	if len(m.record().Wanted()) == 0 {
-		nothing := view{lv: lvm.LV{Stripes: max(1, m.record().Stripes)}, max: m.settings().MaxSize}
+		nothing := view{lv: lvm.LV{Stripes: max(1, m.record().Stripes)}, limit: lvm.Limit{Size: m.settings().MaxSize}}
 		if err := m.order(ctx, nothing, job); err != nil {
 			return nil, err
 		}
@@ -125,7 +128,7 @@ func (m *mount) setOwner(ctx context.Context) error {
 
 func (m *mount) intended() lvm.Mount {
 	r := m.record()
-	return lvm.Mount{Path: m.path, Filesystem: r.Filesystem, VG: r.VG, LV: r.LV, Options: r.Options}
+	return lvm.Mount{Path: m.path, Filesystem: r.Filesystem, VG: r.VG, LV: r.LV, UUID: r.UUID, Options: r.Options}
 }
 
 // unmountForNow keeps the operator's mount options for the next line in fstab.

@@ -187,7 +187,7 @@ func (m *mount) ensureBlank(ctx context.Context, p state.Purchase, d lvm.Disk) e
 	case content.Torn && !p.Unverified: // a purchase leaves the record once it has joined, before it can take data
 		return m.Disks.ClearLabel(ctx, vg, d)
 	case content.Holds != "" || content.Orphan && p.Unverified:
-		return spoiled{&problem{name: "disk-not-blank", cause: fmt.Sprintf("%s (%s) is not blank", p.ID, d.Path), cure: "the agent leaves it alone, and buys another"}}
+		return spoiled{&problem{name: "disk-not-blank", cause: fmt.Sprintf("%s (%s) is not blank", p.ID, d.Path), cure: "the agent leaves it alone"}}
 	case p.Unverified:
 		// Only now is its flag ours to set: a volume with data may have one that an operator chose.
 		err := m.updatePurchase(p, func(r *state.Mount, p *state.Purchase) { p.Unverified, r.Unflagged = false, append(r.Unflagged, p.ID) })

@@ -37,7 +37,7 @@ type Disks interface {
 	Inspect(ctx context.Context, vg string, d lvm.Disk) (lvm.Content, error)
 	ClearNoise(ctx context.Context, vg string, d lvm.Disk) error
 	ClearLabel(ctx context.Context, vg string, d lvm.Disk) error
-	CheckTools(filesystem string) error
+	CheckTools() error
 }
 
 // Groups reads and changes LVM. It is a part of lvm.Node.
@@ -62,10 +62,14 @@ type Groups interface {
 type Mounts interface {
 	Locate(path string) (lvm.Mount, error)
 	Usage(path string) (lvm.Usage, error)
-	Span(lvm.Mount) (lvm.Span, error)
+	Span(lvm.Mount) (int64, error)
+	Limit(lvm.Mount) (lvm.Limit, error)
+	CheckCreatable(context.Context, lvm.Mount) error
+	CheckBoot(lvm.Mount, lvm.LV) error
+	Relabel(context.Context, lvm.Mount) error
 	GrowFilesystem(context.Context, lvm.Mount) error
 	Checkpoint(lvm.Mount) error
-	Format(ctx context.Context, vg string, lv lvm.LV, filesystem string) error
+	Format(ctx context.Context, vg string, lv lvm.LV, filesystem string, maxSize int64) error
 	Probe(ctx context.Context, vg, lv string) (string, error)
 	Reserve(lvm.Mount) error
 	CheckOwner(ctx context.Context, owner string) error
@@ -91,6 +95,7 @@ type Shrinker interface {
 
 // Store looks after instance store in a volume group. It is a part of lvm.Node.
 type Store interface {
+	CheckCache(context.Context) error
 	MarkStore(ctx context.Context, vg string, devices []string) error
 	RemoveMissing(ctx context.Context, vg string) error
 	AddCache(ctx context.Context, g lvm.Group, lv string) error

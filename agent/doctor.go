@@ -129,7 +129,7 @@ func (e *examination) add(name, detail string, err error) bool {
 
 func (a *Agent) checkNode(ctx context.Context) ([]api.Check, error) {
 	e := &examination{Agent: a, ctx: ctx}
-	e.add("tools", "lvm, blkid and wipefs are installed", a.Disks.CheckTools(""))
+	e.add("tools", "lvm, blkid and wipefs are installed", a.Disks.CheckTools())
 	self, err := a.identify(ctx)
 	if !e.add("identity", fmt.Sprintf("%s, %s in %s", self.ID, self.Type, self.Zone), err) {
 		return e.checks, errors.Join(e.errs...)

@@ -53,7 +53,7 @@ func (m *mount) findReady(ctx context.Context, k *market, v view, job state.Job)
 		}
 	}
 	latest, err := m.settleChanges(ctx, v.group, changed)
-	if open, _ := m.pending(v.group); len(open) > 0 || job.AttachOnly || resting(everyVolume) {
+	if open, _ := m.pending(v.group); len(open) > 0 || job.AttachOnly || resting(everyVolume) || m.neverEnlarges(k, v.group) {
 		if k.strategy == trend.Auto {
 			k.strategy = trend.Attach
 		}
@@ -78,6 +78,14 @@ func (m *mount) findReady(ctx context.Context, k *market, v view, job state.Job)
 	}
 }
 
+// neverEnlarges says that no volume can be enlarged, and that a new one could not be either.
+// The small steps of the strategy auto would then use up the attachment slots.
+func (m *mount) neverEnlarges(k *market, g lvm.Group) bool {
+	spec, _ := m.spec(k.members) // the plan reports a bad one
+	return !slices.ContainsFunc(k.members, func(v ebs.Volume) bool { return m.mayEnlarge(v, g) }) &&
+		(!ebs.Volume{Spec: spec}.Enlargeable() || slices.ContainsFunc(k.members, func(v ebs.Volume) bool { return v.MadeBy(k.self.ID) }))
+}
+
 // diskGiB is a volume's size as the kernel sees it, which is never stale.
 func (a *Agent) diskGiB(v ebs.Volume, g lvm.Group) int {
 	for _, pv := range g.PVs {
@@ -92,7 +100,7 @@ func (a *Agent) diskGiB(v ebs.Volume, g lvm.Group) int {
 func (m *mount) enterChanges(v view, set []ebs.Volume, add int) error {
 	_, pending := m.pending(v.group)
 	size := v.lv.Size + v.free()
-	if even := set[len(set)-1].GiB - set[0].GiB; even > add && size+v.stranded()+pending+int64(even*len(set))*api.GiB <= v.max {
+	if even := set[len(set)-1].GiB - set[0].GiB; even > add && size+v.stranded()+pending+int64(even*len(set))*api.GiB <= v.limit.Size {
 		add = even
 	}
 	gib := set[0].GiB + add

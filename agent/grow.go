@@ -79,7 +79,7 @@ func (m *mount) acquire(ctx context.Context, v view, job state.Job) ([]lvm.Disk,
 }
 
 func (m *mount) usesSpare(v view, job state.Job) bool {
-	return v.reach(job.Target)-v.span.Size > tail || v.reach(job.Target) >= min(job.Target, v.max)-v.slack() || m.begun()
+	return v.reach(job.Target)-v.span > tail || v.reach(job.Target) >= min(job.Target, v.limit.Size)-v.slack() || m.begun()
 }
 
 // satisfied says whether the job needs no purchase. A trigger is content with any growth, and fires again if that was too little.
@@ -89,9 +89,9 @@ func (m *mount) satisfied(v view, job state.Job) bool {
 		return true
 	}
 	if automatic(&job) && !waiting {
-		return v.span.Size > job.FromSpan || job.Cause.Trigger == recovery
+		return v.span > job.FromSpan || job.Cause.Trigger == recovery
 	}
-	return v.lv.Size >= min(job.Target, v.max)-v.slack()
+	return v.lv.Size >= min(job.Target, v.limit.Size)-v.slack()
 }
 
 // extend adds the disks to the group, and then grows the LV and the filesystem as far as the job's target.
@@ -129,7 +129,7 @@ func (m *mount) extend(ctx context.Context, v view, disks []lvm.Disk) (view, err
 		}
 		v.lv.Size = size
 	}
-	if v.lv.Size-v.span.Size > tail {
+	if v.lv.Size-v.span > tail {
 		m.extending = true
 		m.progress.begin("filesystem", "Growing the %s filesystem", v.mount.Filesystem)
 		if err := m.Mounts.GrowFilesystem(ctx, v.mount); err != nil {
@@ -153,8 +153,8 @@ func (m *mount) readBack(v view) (view, error) {
 	if v.span, err = m.Mounts.Span(v.mount); err != nil {
 		return v, err
 	}
-	if v.lv.Size-v.span.Size > tail {
-		return v, notGrown("the filesystem covers %s of its volume's %s", api.Size(v.span.Size), api.Size(v.lv.Size))
+	if v.lv.Size-v.span > tail {
+		return v, notGrown("the filesystem covers %s of its volume's %s", api.Size(v.span), api.Size(v.lv.Size))
 	}
 	return v, nil
 }
@@ -171,14 +171,14 @@ func (m *mount) finishGrowth(ctx context.Context, v view, job state.Job) (*api.E
 	switch {
 	case now == nil:
 		return nil, errJobDropped
-	case v.span.Size <= job.FromSpan: // another LV took the space, or the maximum was lowered
+	case v.span <= job.FromSpan: // another LV took the space, or the maximum was lowered
 		if err := m.dropJob(""); err != nil {
 			return nil, err
 		}
 		return nil, &problem{name: "not-grown", cause: "the space for this growth went elsewhere, or is past max_size", cure: "see lvs", passing: automatic(&job)}
 	case v.usage.Size <= job.FromSize:
 		m.extending = true
-		return nil, notGrown("the filesystem grew to %s, but df still shows %s", api.Size(v.span.Size), api.Size(v.usage.Size))
+		return nil, notGrown("the filesystem grew to %s, but df still shows %s", api.Size(v.span), api.Size(v.usage.Size))
 	}
 	e := api.Event{Cause: &job.Cause, From: api.Size(job.FromSize), To: api.Size(v.usage.Size), Volumes: now.Volumes}
 	e.InPlace = len(now.Changes) > 0 && slices.Contains(now.Volumes, now.Changes[0])
@@ -210,7 +210,7 @@ func (m *mount) afterChange(ctx context.Context, vg string) {
 	m.inspect(ctx)
 	err := m.Groups.Backup(ctx, vg)
 	if err != nil {
-		err = &problem{name: "backup-failed", cause: "LVM's metadata backup is out of date: " + err.Error(), cure: "free some space in /etc/lvm, and run vgcfgbackup"}
+		err = &problem{name: "backup-failed", cause: "LVM's metadata backup is out of date: " + err.Error(), cure: cureForWrite(err, "/etc/lvm") + ", and run vgcfgbackup"}
 	}
 	m.note("backup", api.Info, err)
 }

@@ -155,7 +155,7 @@ func (m *mount) startInit(ctx context.Context, cmd api.Command, trigger string) 
 	if job.Target > s.MaxSize {
 		return fmt.Errorf("%s is past the maximum of %s: raise it with --max-size", api.Size(job.Target), api.Size(s.MaxSize))
 	}
-	if err := cmp.Or(lvm.CheckFilesystem(made.Filesystem), m.Disks.CheckTools(made.Filesystem), m.Mounts.CheckOwner(ctx, s.Making.Owner)); err != nil {
+	if err := cmp.Or(m.Mounts.CheckCreatable(ctx, made), m.Mounts.CheckOwner(ctx, s.Making.Owner)); err != nil {
 		return err
 	}
 	if err := m.Mounts.Reserve(made); err != nil {
@@ -182,6 +182,11 @@ func (m *mount) planLayout(ctx context.Context, cmd api.Command, r *state.Mount,
 	}
 	if err := m.checkHibernation(ctx); err != nil {
 		return err
+	}
+	if r.Store == api.StoreCache {
+		if err := m.Store.CheckCache(ctx); err != nil {
+			return err
+		}
 	}
 	disks, err := m.claimStore(ctx, r.VG)
 	if r.StoreDisks = len(disks); r.Store == api.StoreScratch {

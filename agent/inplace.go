@@ -249,7 +249,7 @@ func stalled(c state.Change) *problem {
 	if !c.Accepted {
 		return &problem{
 			"modify-stalled", fmt.Sprintf("EC2 has not confirmed the request to grow %s to %d GiB", c.Volume, c.GiB),
-			"nothing to do on the node: the agent keeps asking EC2, and uses the space or drops the request", true,
+			"nothing to do on the node: the space is used if it comes", true,
 		}
 	}
 	return &problem{

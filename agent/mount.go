@@ -31,6 +31,7 @@ type mount struct {
 	progress progress
 	// group is the volume group as it was last read.
 	group      atomic.Pointer[lvm.Group]
+	limit      atomic.Pointer[lvm.Limit]
 	resolved   atomic.Pointer[resolvedSettings]
 	knownBurst atomic.Pointer[knownBurst]
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"highwater/internal/api"
 )
@@ -35,12 +36,15 @@ func (m *mount) doctor(ctx context.Context) []api.Check {
 	if len(checks) > 0 {
 		return checks
 	}
-	detail := fmt.Sprintf("%s on %s/%s can grow to %s", s.Filesystem, s.VG, s.LV, s.MaxBytes)
+	detail := fmt.Sprintf("%s on %s/%s can grow to %s", s.Filesystem, s.VG, s.LV, describeLimit(m.maxSize()))
 	if !looked {
 		return []api.Check{{Name: m.path, Result: api.Unproven, Detail: "it is busy, and was not looked at: " + cmp.Or(s.Activity, "reading LVM"), Cure: "try again in a minute"}}
 	}
 	if s.Paused {
 		return []api.Check{{Name: m.path, Result: api.Unproven, Detail: detail + ", but is paused", Cure: "run agentctl resume"}}
+	}
+	if i := slices.IndexFunc(s.Conditions, func(c api.Condition) bool { return c.Name == "not-at-boot" }); i >= 0 {
+		return []api.Check{{Name: m.path, Result: api.Unproven, Detail: detail + ", but " + s.Conditions[i].Cause, Cure: s.Conditions[i].Cure}}
 	}
 	return []api.Check{{Name: m.path, Result: api.Passed, Detail: detail}}
 }

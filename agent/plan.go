@@ -36,14 +36,14 @@ func (m *mount) slotsLeft(k market) int {
 }
 
 func roomOf(v view, spec ebs.Spec, slots int) trend.Room {
-	room := trend.Room{Size: v.lv.Size + v.free(), Max: v.max - v.stranded(), Slots: slots, Stripes: v.lv.Stripes}
+	room := trend.Room{Size: v.lv.Size + v.free(), Max: v.limit.Size - v.stranded(), Slots: slots, Stripes: v.lv.Stripes}
 	room.MinGiB, room.MaxGiB = spec.Sizes()
 	return room
 }
 
 // checkMaximum fails for a mount that can neither take spare space nor buy any. It makes no call.
 func (m *mount) checkMaximum(v view, job state.Job) error {
-	if v.reach(job.Target)-v.span.Size > tail {
+	if v.reach(job.Target)-v.span > tail {
 		return nil
 	}
 	members, _ := m.members(v.group, m.lastDescribed())
@@ -63,11 +63,10 @@ func (m *mount) explain(v view, err error) error {
 	if !errors.Is(err, trend.ErrAtMaximum) {
 		return err
 	}
-	p := &problem{name: "at-maximum", cause: fmt.Sprintf("%s is filling, and no volume fits under its maximum of %s", m.path, api.Size(v.max)), cure: "delete files, or raise max_size and reload"}
-	if v.max == v.span.Max {
-		p.cure = "delete files: the filesystem itself can be no larger"
+	return &problem{
+		name: "at-maximum", cause: fmt.Sprintf("%s is filling, and no volume fits under its maximum of %s", m.path, describeLimit(v.limit)),
+		cure: "delete files, or " + v.limit.Cure,
 	}
-	return p
 }
 
 // plan sizes the job's purchase. A trigger's steps leave the maximum within reach of this mount's share of the slots.
@@ -77,6 +76,11 @@ func (m *mount) plan(k market, v view, job state.Job) (trend.Purchase, ebs.Spec,
 		return trend.Purchase{}, spec, err
 	}
 	room := roomOf(v, spec, m.freeSlots(k))
+	if v.group.NoNewDisks != nil && len(k.ready) == 0 {
+		return trend.Purchase{}, spec, v.group.NoNewDisks
+	} else if v.group.NoNewDisks != nil {
+		room.Slots = 0
+	}
 	if job.Kind == api.EventShrink { // which was planned whole, within the maximum
 		if room.Slots < v.lv.Stripes {
 			err = trend.ErrNoSlots
@@ -85,6 +89,9 @@ func (m *mount) plan(k market, v view, job state.Job) (trend.Purchase, ebs.Spec,
 	}
 	room.Shrinks = m.settings().Shrink && m.shrinkable(v.group, v.lv) == nil
 	need := job.Target - room.Size - v.slack()
+	if v.group.Extent >= api.GiB { // a volume gives only whole extents, and its label takes one
+		need = max(need, 2*v.group.Extent*int64(v.lv.Stripes))
+	}
 	// A stalled change is no help now, but it may still arrive, and must not take the mount past its maximum then.
 	open, pending := m.pending(v.group)
 	room.Size += pending
@@ -112,7 +119,7 @@ func (m *mount) plan(k market, v view, job state.Job) (trend.Purchase, ebs.Spec,
 
 // describeGrowth says what the job would do, and changes nothing.
 func (m *mount) describeGrowth(ctx context.Context, v view, job state.Job) (string, error) {
-	spare := v.reach(job.Target) - v.span.Size
+	spare := v.reach(job.Target) - v.span
 	local := fmt.Sprintf("use %s of free space in the volume group", api.Size(spare))
 	if spare > tail && (automatic(&job) || v.reach(job.Target) >= job.Target-v.slack()) {
 		return local + ", and buy nothing", nil

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"syscall"
 
 	"highwater/ebs"
 	"highwater/lvm"
@@ -17,9 +19,29 @@ type problem struct {
 	passing bool
 }
 
-func (p *problem) Error() string { return p.cause + "; " + p.cure }
+func (p *problem) Error() string { return strings.TrimSuffix(p.cause+"; "+p.cure, "; ") }
 
-const byItself = "the agent keeps trying; nothing to do unless it lasts"
+// whileRetried is the problem of something that the agent will try again. No cure says so by itself,
+// since a command that has failed is not tried again.
+func (p *problem) whileRetried() *problem {
+	if !p.passing && p.name != "command-failed" {
+		return p
+	}
+	return &problem{p.name, p.cause, strings.TrimPrefix(p.cure+"; the agent keeps trying", "; "), p.passing}
+}
+
+const byItself = "it tends to pass by itself"
+
+// cureForWrite is for a file in dir that could not be written.
+func cureForWrite(err error, dir string) string {
+	switch text := strings.ToLower(err.Error()); { // a tool gives only the text
+	case strings.Contains(text, syscall.EROFS.Error()):
+		return "remount the filesystem of " + dir + " read-write"
+	case strings.Contains(text, syscall.ENOSPC.Error()):
+		return "free some space for " + dir
+	}
+	return "make " + dir + " writable"
+}
 
 // lagging is for an answer from EC2 that has not caught up with what the node can see.
 func lagging(format string, args ...any) *problem {
@@ -43,7 +65,7 @@ func diagnose(err error) *problem {
 	}
 	p := &problem{name: "node-error", cause: err.Error(), cure: "see journalctl -u highwater-agent, and the kernel's log"}
 	if _, ok := errors.AsType[*lvm.CommandError](err); ok {
-		p.name, p.cure = "command-failed", "mend what the command complains of; the agent tries again and buys nothing more for it"
+		p.name, p.cure = "command-failed", "mend that; nothing more is bought meanwhile"
 	}
 	switch {
 	case errors.Is(err, lvm.ErrNotMounted):

@@ -132,7 +132,7 @@ func (m *mount) checkRecoverable(ctx context.Context, vg string, set []ebs.Volum
 			absent++
 		}
 	}
-	if err := cmp.Or(m.finishCleanup(ctx), m.Disks.CheckTools("")); err != nil {
+	if err := cmp.Or(m.finishCleanup(ctx), m.Disks.CheckTools()); err != nil {
 		return err
 	}
 	for path, r := range m.Agent.record.Get().Mounts {

@@ -28,7 +28,7 @@ func TestModelCatchesSabotage(t *testing.T) {
 		},
 		{
 			"plans without the maximum", "plan.go",
-			"Max: v.max -", "Max: v.max*2 -",
+			"Max: v.limit.Size -", "Max: v.limit.Size*2 -",
 			"past the maximum",
 		},
 	} {

@@ -57,7 +57,7 @@ func (m *mount) remakeScratch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	job := state.Job{Kind: api.EventInit, Cause: api.Cause{Trigger: recovery}, Disks: blank, Replaces: old.VG}
+	job := state.Job{Kind: api.EventInit, Cause: api.Cause{Trigger: recovery}, Disks: blank, Replaces: old.VG, ReplacesUUID: old.UUID}
 	if job.Doomed, err = m.leftOfScratch(ctx, self, old.VG); err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func (m *mount) clearReplaced(ctx context.Context, job state.Job) error {
 	}
 	ctx = context.WithoutCancel(ctx)
 	old := m.intended()
-	old.VG = job.Replaces
+	old.VG, old.UUID = job.Replaces, job.ReplacesUUID
 	g, err := m.Groups.Read(ctx, old.VG)
 	if err == nil {
 		err = m.checkDoomed(g, job.Doomed)

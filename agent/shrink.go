@@ -201,7 +201,7 @@ func (m *mount) shrinkStep(ctx context.Context, v view, job state.Job, leaving [
 		}
 		m.progress.begin("pvchange", "Barring %s from new data", idsOf(job.Doomed))
 		return m.Shrinker.SetLeaving(ctx, vg, lvm.Devices(open), true)
-	case v.span.Size > size:
+	case v.span > size:
 		if m.outgrown(v, size) {
 			return errOutgrown
 		}

@@ -34,6 +34,7 @@ func (m *mount) situation(u lvm.Usage) trend.Situation {
 	r := m.gauge.get()
 	s := trend.Situation{
 		Size: u.Size, Used: u.Used, Inodes: u.Inodes, InodesUsed: u.InodesUsed,
+		MetadataUsed: u.MetadataUsed, MetadataFree: u.MetadataFree, MetadataRate: r.metadataRate,
 		Rate: r.rate, Peak: r.peak, InodeRate: r.inodeRate, Burst: m.burst(), Lead: m.lead(),
 	}
 	if limits := m.limits.Load(); limits != nil {

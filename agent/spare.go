@@ -75,6 +75,9 @@ func (a *Agent) pvsOf(g lvm.Group, volumes []ebs.Volume) (pvs []lvm.PV) {
 func (m *mount) stock(v view, k market, sets [][]ebs.Volume) (trend.Stock, error) {
 	spec, err := m.spec(k.members)
 	slots := min(m.freeSlots(k), m.slotsLeft(k))
+	if v.group.NoNewDisks != nil {
+		slots = 0
+	}
 	s := trend.Stock{Size: v.lv.Size, Used: v.usage.Used, Room: roomOf(v, spec, slots), Monthly: spec.MonthlyCost}
 	s.Room.Size, s.Room.Strategy = s.Room.Size+v.slack(), m.settings().Strategy
 	var rest trend.Holding
@@ -129,7 +132,7 @@ func (m *mount) planShrink(v view, k market, choose func(trend.Stock) (trend.Rel
 	if !ok {
 		return nil, "", nil
 	}
-	job := &state.Job{Kind: api.EventShrink, Target: r.Size, Smaller: r.NewGiB, Moves: r.Moved, FromSize: v.usage.Size, FromSpan: v.span.Size}
+	job := &state.Job{Kind: api.EventShrink, Target: r.Size, Smaller: r.NewGiB, Moves: r.Moved, FromSize: v.usage.Size, FromSpan: v.span}
 	for _, i := range r.Leaving {
 		for _, member := range sets[i] {
 			job.Doomed = append(job.Doomed, m.doom(member, "the mount has shrunk, and its data has moved"))

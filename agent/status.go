@@ -34,7 +34,7 @@ func (m *mount) status() api.Mount {
 	r := m.record()
 	s := api.Mount{
 		Path: m.path, Filesystem: r.Filesystem, VG: r.VG, LV: r.LV, Adopted: r.Origin != state.Made, Paused: r.Paused,
-		MaxBytes: api.Size(m.settings().MaxSize), Conditions: m.conditions.of(m.path),
+		MaxBytes: api.Size(m.maxSize().Size), Conditions: m.conditions.of(m.path),
 	}
 	if s.Activity = m.progress.current(); s.Activity == "" && r.Job != nil {
 		s.Activity = fmt.Sprintf("Waiting to go on with the %s", r.Job.Kind)

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -18,13 +19,14 @@ const tail = 32 * api.MiB
 type view struct {
 	mount lvm.Mount
 	usage lvm.Usage
-	span  lvm.Span
+	// span is how much of its device the filesystem covers.
+	span  int64
 	group lvm.Group
 	lv    lvm.LV
 	// enlarged are the disks that LVM has yet to measure again. The group counts their new space as free.
 	enlarged []lvm.Disk
-	// max is the mount's maximum size, or the filesystem's if that is less.
-	max int64
+	// limit is the lowest of max_size and the node's own limits.
+	limit lvm.Limit
 	// confined means that the group has instance store too, which is not listed.
 	confined bool
 	// stale means that the group's free space is from before an extension.
@@ -43,7 +45,7 @@ func (v view) slack() int64 { return int64(len(v.group.PVs)) * max(v.group.Exten
 // reach is the size, up to target, that the LV can have without a purchase.
 func (v view) reach(target int64) int64 {
 	unit := v.group.Extent * int64(v.lv.Stripes)
-	return v.lv.Size + max(0, min(target+unit-1, v.max, v.lv.Size+v.free())-v.lv.Size)/unit*unit
+	return v.lv.Size + max(0, min(target+unit-1, v.limit.Size, v.lv.Size+v.free())-v.lv.Size)/unit*unit
 }
 
 // survey reads the mount, and fails if it cannot be grown. With heal, it resumes an LV that is suspended.
@@ -56,7 +58,7 @@ func (m *mount) survey(ctx context.Context, heal bool) (view, error) {
 		return view{}, err
 	}
 	var v view
-	if err := m.Disks.CheckTools(found.Filesystem); err != nil {
+	if err := m.Disks.CheckTools(); err != nil {
 		return v, err
 	}
 	if v.group, err = m.readGroup(ctx, found.VG, found.Suspended || m.shrinking()); err != nil {
@@ -70,7 +72,7 @@ func (m *mount) survey(ctx context.Context, heal bool) (view, error) {
 			return v, err
 		}
 	}
-	if v.lv, err = v.group.Growable(found.LV); err != nil {
+	if v.lv, v.limit, err = m.checkGrowth(found, v.group, m.settings().MaxSize); err != nil {
 		return v, err
 	}
 	v.lv.Stripes = m.stripesOf(v.lv)
@@ -90,9 +92,68 @@ func (m *mount) survey(ctx context.Context, heal bool) (view, error) {
 		return v, err
 	}
 	v.usage = *u
+	if v.limit.FixedInodes {
+		v.usage.Inodes = 0
+	}
 	v.span, err = m.Mounts.Span(v.mount)
-	v.max = min(m.settings().MaxSize, v.span.Max)
 	return v, err
+}
+
+// checkGrowth is the one check of whether a mount can grow, and how far.
+func (m *mount) checkGrowth(found lvm.Mount, g lvm.Group, maxSize int64) (lvm.LV, lvm.Limit, error) {
+	lv, err := g.Growable(found.LV)
+	if err != nil {
+		return lv, lvm.Limit{}, err
+	}
+	limit, err := m.Mounts.Limit(found)
+	if err != nil {
+		return lv, limit, err
+	}
+	if u, err := m.Mounts.Usage(found.Path); err != nil {
+		return lv, limit, err
+	} else if u.ReadOnly {
+		return lv, limit, readOnly(found.Path)
+	}
+	limit = lvm.Limit{Size: maxSize, Cure: "raise max_size and reload"}.Lower(limit).Lower(g.Limit())
+	m.limit.Store(&limit)
+	return lv, limit, nil
+}
+
+// maxSize is how far the mount can grow, by the settings and the last check.
+func (m *mount) maxSize() lvm.Limit {
+	limit := lvm.Limit{Size: m.settings().MaxSize}
+	if known := m.limit.Load(); known != nil && known.Reason != "" {
+		return limit.Lower(*known)
+	}
+	return limit
+}
+
+func describeLimit(l lvm.Limit) string {
+	if l.Reason == "" {
+		return api.Size(l.Size).String()
+	}
+	return fmt.Sprintf("%s (%s)", api.Size(l.Size), l.Reason)
+}
+
+// noteRisks reports what does not stop a growth now, and will hurt later.
+func (m *mount) noteRisks(v view) {
+	var noDisks, noBoot error
+	if r := v.group.NoNewDisks; r != nil {
+		noDisks = &problem{name: "cannot-attach", cause: r.Reason, cure: r.Cure}
+	}
+	m.note("attach", api.Warning, noDisks)
+	severity, err := api.Warning, m.Mounts.CheckBoot(v.mount, v.lv)
+	if err != nil {
+		p := diagnose(err)
+		if errors.Is(err, lvm.ErrNotInFstab) {
+			p.cure = "add one, unless a script of yours mounts it"
+			if m.record().Origin != state.Made {
+				severity = api.Info
+			}
+		}
+		noBoot = &problem{name: "not-at-boot", cause: "the next boot may lack " + m.path + ": " + p.cause, cure: p.cure}
+	}
+	m.note("boot", severity, noBoot)
 }
 
 // resumed looks again after reading LVM, which has waited for any command still at work. An LV that is
@@ -175,6 +236,7 @@ func (m *mount) inspect(ctx context.Context) {
 	if r := m.record(); !r.Forgotten && (r.Job == nil || r.Job.Kind == api.EventGrow) {
 		var v view
 		if v, err = m.survey(ctx, !m.inspected); err == nil {
+			m.noteRisks(v)
 			m.watchChanges(ctx, v.group)
 		}
 	}

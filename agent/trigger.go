@@ -25,8 +25,8 @@ func (m *mount) startIfNeeded(ctx context.Context) error {
 		return nil
 	}
 	// The need is in usable bytes, and the filesystem's overhead grows with it.
-	need := float64(verdict.Need) * max(1, float64(v.span.Size)/float64(v.usage.Size))
-	job := growthOf(v, v.span.Size+int64(need), causeOf(s, verdict))
+	need := float64(verdict.Need) * max(1, float64(v.span)/float64(v.usage.Size))
+	job := growthOf(v, v.span+int64(need), causeOf(s, verdict))
 	if m.config.Load().ObserveOnly {
 		return m.observe(ctx, v, job, verdict.Need)
 	}
@@ -37,7 +37,7 @@ func (m *mount) startIfNeeded(ctx context.Context) error {
 }
 
 func growthOf(v view, target int64, cause api.Cause) state.Job {
-	return state.Job{Kind: api.EventGrow, Cause: cause, Target: target, FromSize: v.usage.Size, FromSpan: v.span.Size}
+	return state.Job{Kind: api.EventGrow, Cause: cause, Target: target, FromSize: v.usage.Size, FromSpan: v.span}
 }
 
 func causeOf(s trend.Situation, v trend.Verdict) api.Cause {
@@ -45,6 +45,8 @@ func causeOf(s trend.Situation, v trend.Verdict) api.Cause {
 	switch {
 	case v.Trigger == trend.Inodes:
 		c.Reason = fmt.Sprintf("%d of %d inodes used, rising by %.0f a second", s.InodesUsed, s.Inodes, s.InodeRate)
+	case v.Trigger == trend.Metadata:
+		c.Reason = fmt.Sprintf("%s is left for metadata, unallocated space included, and it rises by %s/s", api.Size(s.MetadataFree), api.Size(s.MetadataRate))
 	case s.Used >= v.Limit:
 		c.Reason = fmt.Sprintf("%s used is past the limit of %s", c.Used, c.Limit)
 	default:

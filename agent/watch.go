@@ -51,6 +51,7 @@ type gauge struct {
 	start, read   time.Time
 	usage         *lvm.Usage
 	bytes, inodes trend.Meter
+	metadata      trend.Meter
 	ebb           trend.Ebb
 	// overhead is the use that came with growths, such as reserved blocks. No writer caused it.
 	overhead int64
@@ -65,11 +66,12 @@ func (g *gauge) set(u *lvm.Usage) {
 	}
 	g.read, g.usage = time.Now(), u
 	if u == nil {
-		g.bytes, g.inodes = trend.Meter{}, trend.Meter{}
+		g.bytes, g.inodes, g.metadata = trend.Meter{}, trend.Meter{}, trend.Meter{}
 		return
 	}
 	g.bytes.Add(g.read.Sub(g.start), u.Used-g.overhead)
 	g.inodes.Add(g.read.Sub(g.start), u.InodesUsed)
+	g.metadata.Add(g.read.Sub(g.start), u.MetadataUsed)
 	g.ebb.Add(g.read.Sub(g.start), u.Used)
 }
 
@@ -81,16 +83,16 @@ func (g *gauge) withEbb(do func(ebb *trend.Ebb, now time.Duration)) {
 }
 
 type reading struct {
-	usage      *lvm.Usage
-	rate, peak float64
-	inodeRate  float64
-	age        time.Duration
+	usage                   *lvm.Usage
+	rate, peak              float64
+	inodeRate, metadataRate float64
+	age                     time.Duration
 }
 
 func (g *gauge) get() reading {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	r := reading{g.usage, g.bytes.Rate(), g.bytes.Peak(), g.inodes.Rate(), time.Since(g.read)}
+	r := reading{g.usage, g.bytes.Rate(), g.bytes.Peak(), g.inodes.Rate(), g.metadata.Rate(), time.Since(g.read)}
 	if r.age > hungAfter {
 		r.usage = nil
 	}
@@ -151,8 +153,8 @@ func (m *mount) usage() (lvm.Usage, error) {
 		return u, err
 	}
 	// Without a span the mount is gone, which the caller finds out.
-	if span, err := m.Mounts.Span(m.intended()); err == nil && span.Size < u.Size {
-		u.Size, u.Used = span.Size, min(u.Taken, span.Size)
+	if span, err := m.Mounts.Span(m.intended()); err == nil && span < u.Size {
+		u.Size, u.Used = span, min(u.Taken, span)
 	}
 	return u, nil
 }

@@ -10,17 +10,19 @@ import (
 // data, so that no lost or outdated record elsewhere can lead to a second mkfs.
 const unformattedTag = "highwater_unformatted"
 
-const noBackup = "backup{archive=0 backup=0}"
+// lvmCommand leaves out LVM's automatic backup: with the root filesystem full, the backup fails and takes the
+// change with it. Not every command has --autobackup in every version. Without the polling daemon, pvmove itself
+// sees a move through, and so its lock tells whether the move is over.
+func lvmCommand(command string, args ...string) []string {
+	return append([]string{"lvm", command, "--config", plainOutput + " backup{archive=0 backup=0} global{use_lvmpolld=0}"}, args...)
+}
 
-// change runs an LVM command without its automatic backup: with the root filesystem full, the backup
-// fails and takes the change with it. Not every command has --autobackup in every version.
 func (n *Node) change(ctx context.Context, vg, command string, args ...string) error {
-	_, err := n.run(ctx, vg, append([]string{"lvm", command, "--config", noBackup}, args...)...)
+	_, err := n.run(ctx, vg, lvmCommand(command, args...)...)
 	return err
 }
 
-func paths(first string, disks []Disk) []string {
-	args := []string{first}
+func paths(disks []Disk) (args []string) {
 	for _, d := range disks {
 		args = append(args, d.Path)
 	}
@@ -88,7 +90,7 @@ func (n *Node) Activate(ctx context.Context, vg, lv string) error {
 
 // Backup writes the metadata backup that the changes left out.
 func (n *Node) Backup(ctx context.Context, vg string) error {
-	_, err := n.run(ctx, vg, "lvm", "vgcfgbackup", vg)
+	_, err := n.run(ctx, vg, "lvm", "vgcfgbackup", "--config", plainOutput, vg)
 	return err
 }
 

@@ -74,12 +74,47 @@ func sizeOf(name string) int64 {
 	return sectors * 512
 }
 
-// kernelName is the name in sysfs of the device behind a path.
+// kernelName is the name in sysfs of the device behind a path, or empty. It goes by the device's number,
+// since one device has many names.
 func kernelName(device string) string {
-	if target, err := filepath.EvalSymlinks(device); err == nil {
-		device = target
+	var st unix.Stat_t
+	if unix.Stat(device, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFBLK {
+		return ""
 	}
-	return filepath.Base(device)
+	return nameOfNumber(int(unix.Major(st.Rdev)), int(unix.Minor(st.Rdev)))
+}
+
+func nameOfNumber(major, minor int) string {
+	target, err := os.Readlink(fmt.Sprintf("/sys/dev/block/%d:%d", major, minor))
+	if err != nil {
+		return ""
+	}
+	return filepath.Base(target)
+}
+
+// nextDiskNames foresees the names of the next volume to be attached: the kernel's first, and then udev's links.
+func nextDiskNames() []string {
+	exists := func(pattern string) bool { found, _ := filepath.Glob(pattern); return len(found) > 0 }
+	const serial = "vol0123456789abcdef0"
+	names := []string{"/dev/xvdbz"}
+	switch {
+	case exists("/sys/block/nvme*"):
+		i := 1
+		for exists(fmt.Sprintf("/sys/block/nvme%dn1", i)) {
+			i++
+		}
+		names = []string{fmt.Sprintf("/dev/nvme%dn1", i), "/dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_" + serial}
+	case exists("/sys/block/vd*"):
+		letter := 'b'
+		for exists(fmt.Sprintf("/sys/block/vd%c", letter)) {
+			letter++
+		}
+		names = []string{fmt.Sprintf("/dev/vd%c", letter), "/dev/disk/by-id/virtio-" + serial}
+	}
+	if exists("/etc/udev/rules.d/*ec2-nvme*") || exists("/usr/lib/udev/rules.d/*ec2-nvme*") { // Amazon's link to the attachment name
+		names = append(names, "/dev/xvdbz")
+	}
+	return names
 }
 
 // wholeDisk is the disk that holds a partition, or the device itself.
@@ -116,7 +151,7 @@ func (n *Node) Inspect(ctx context.Context, scope string, d Disk) (Content, erro
 	out, err := n.run(ctx, scope, "blkid", "--probe", "--output", "export", d.Path)
 	if failed, ok := errors.AsType[*CommandError](err); ok && failed.Exit == 8 {
 		return Content{Holds: "several signatures"}, nil
-	} else if err != nil && (!ok || failed.Exit != 2 || failed.Stderr != "") {
+	} else if err != nil && (!ok || failed.Exit != 2 || failed.Message != "") {
 		return Content{}, err
 	}
 	found := map[string]string{}
@@ -139,15 +174,18 @@ func (n *Node) Inspect(ctx context.Context, scope string, d Disk) (Content, erro
 }
 
 func (n *Node) inspectPV(ctx context.Context, scope string, d Disk) (Content, error) {
-	// A devices file must not hide a volume group from this question, nor a 0 for "not in use" pass for one.
-	out, err := n.run(ctx, scope, "lvm", "pvs", "--config", "devices{use_devicesfile=0} report{binary_values_as_numeric=0}", "--noheadings", "-o", "vg_name,pv_in_use", d.Path)
+	// A devices file must not hide a volume group from this question.
+	r, err := n.report(ctx, scope, `devices{use_devicesfile=0}`, "pvs", "-o", "vg_name,pv_in_use", d.Path)
 	if err != nil {
 		return Content{}, err
+	} else if len(r.Report) != 1 || len(r.Report[0].PV) != 1 {
+		return Content{}, fmt.Errorf("LVM's report on %s does not describe exactly one physical volume", d.Path)
 	}
-	if words := strings.Fields(out); len(words) > 0 && words[0] == "[unknown]" {
+	switch pv := r.Report[0].PV[0]; {
+	case pv.Group == unknown, pv.Group == "" && pv.InUse != "0":
 		return Content{Torn: true, Holds: "a part of an unknown volume group"}, nil
-	} else if len(words) > 0 {
-		return Content{Group: words[0], Holds: "a part of the volume group " + words[0]}, nil
+	case pv.Group != "":
+		return Content{Group: pv.Group, Holds: "a part of the volume group " + pv.Group}, nil
 	}
 	return Content{Orphan: true}, nil
 }

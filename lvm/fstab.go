@@ -8,14 +8,70 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/coreos/go-systemd/v22/unit"
 	"github.com/google/renameio/v2"
 	"github.com/moby/sys/mountinfo"
 )
 
 // fstabScope is a lock name that no volume group can have.
 const fstabScope = "@fstab"
+
+// ErrNotInFstab means that neither fstab nor a mount unit names a mount point. A script may still mount it.
+var ErrNotInFstab = errors.New("it has no line in /etc/fstab")
+
+// lastingName is udev's link to the logical volume, which outlasts vgrename and lvrename. Unlike the filesystem's UUID,
+// it never leads to a snapshot.
+func (m Mount) lastingName() string {
+	if uuid := cmp.Or(uuidOf(kernelName(m.Device())), m.UUID); uuid != "" {
+		return "/dev/disk/by-id/dm-uuid-LVM-" + uuid
+	}
+	return m.Device()
+}
+
+// isNamed says whether the first field of a line in fstab means this logical volume.
+func (m Mount) isNamed(source string) bool {
+	if tag, value, ok := strings.Cut(source, "="); ok {
+		source = "/dev/disk/by-" + strings.ToLower(tag) + "/" + strings.NewReplacer(`"`, "", `\040`, `\x20`, "/", `\x2f`).Replace(value)
+	}
+	name := kernelName(source)
+	return source == m.Device() || source == m.lastingName() || name != "" && name == kernelName(m.Device())
+}
+
+// CheckBoot says why the next boot would come up without a mount.
+func (n *Node) CheckBoot(m Mount, lv LV) error {
+	if lv.NotAtBoot != nil {
+		return lv.NotAtBoot
+	}
+	table, err := n.readFstab()
+	if err != nil {
+		return err
+	}
+	for line := range strings.Lines(table) {
+		source, ok := entryFor(line, m.Path)
+		if !ok {
+			continue
+		}
+		fields := append(strings.Fields(line), "auto", "defaults")
+		has := func(option string) bool { return slices.Contains(strings.Split(fields[3], ","), option) }
+		switch {
+		case has("bind") || has("rbind"):
+		case !m.isNamed(source):
+			return &Refusal{fmt.Sprintf("%s names it as %s, which is not its device", n.Fstab, source), "change that to " + m.lastingName()}
+		case fields[2] != m.Filesystem && fields[2] != "auto":
+			return &Refusal{fmt.Sprintf("%s gives its type as %s", n.Fstab, fields[2]), "change that to " + m.Filesystem}
+		case has("noauto") && !has("x-systemd.automount"):
+			return fmt.Errorf("%w that a boot acts on", ErrNotInFstab)
+		}
+		return nil
+	}
+	if _, err := os.Stat("/etc/systemd/system/" + unit.UnitNamePathEscape(m.Path) + ".mount"); err == nil {
+		return nil
+	}
+	return ErrNotInFstab
+}
 
 // Mount mounts a logical volume now and at every boot. A boot goes on without it if its volumes are gone.
 func (n *Node) Mount(ctx context.Context, m Mount) error {
@@ -34,7 +90,7 @@ func (n *Node) Mount(ctx context.Context, m Mount) error {
 	if err != nil {
 		return err
 	}
-	entry := fmt.Sprintf("%s %s %s %s 0 %d\n", m.Device(), escapeFstab(m.Path), m.Filesystem, options, check)
+	entry := fmt.Sprintf("%s %s %s %s 0 %d\n", m.lastingName(), escapeFstab(m.Path), m.Filesystem, options, check)
 	if err := n.setEntry(ctx, m, entry); err != nil || mounted {
 		return err
 	}
@@ -46,7 +102,7 @@ func (n *Node) Mount(ctx context.Context, m Mount) error {
 func (n *Node) Options(m Mount) (string, error) {
 	table, err := n.readFstab()
 	for line := range strings.Lines(table) {
-		if source, ok := entryFor(line, m.Path); ok && source == m.Device() {
+		if source, ok := entryFor(line, m.Path); ok && m.isNamed(source) {
 			if fields := strings.Fields(line); len(fields) > 3 {
 				return fields[3], nil
 			}
@@ -106,7 +162,7 @@ func (n *Node) setEntry(ctx context.Context, m Mount, entry string) error {
 func withEntry(table string, m Mount, entry string) string {
 	var out strings.Builder
 	for line := range strings.Lines(table) {
-		if source, ok := entryFor(line, m.Path); !ok || source != m.Device() {
+		if source, ok := entryFor(line, m.Path); !ok || !m.isNamed(source) {
 			out.WriteString(strings.TrimSuffix(line, "\n") + "\n")
 		}
 	}

@@ -2,6 +2,7 @@ package lvm
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,8 +17,8 @@ type Group struct {
 	Extent int64
 	PVs    []PV
 	LVs    []LV
-	// Locked is why no physical volume can be added, or empty.
-	Locked string
+	// Locked is why nothing in it can grow, and NoNewDisks why it can grow only on the disks that it has. Mostly both are nil.
+	Locked, NoNewDisks *Refusal
 	// Moving is the device that pvmove is emptying, or empty, and Moved how far it is, in percent.
 	Moving string
 	Moved  float64
@@ -27,6 +28,7 @@ type Group struct {
 
 // PV is a physical volume.
 type PV struct {
+	// Device is the kernel's name for it, never a link.
 	Device string
 	// Disk is the whole disk: the same device, unless the PV is a partition.
 	Disk Disk
@@ -61,6 +63,8 @@ type LV struct {
 	Unformatted bool
 	// Unsupported is why added disks would not safely grow it, or empty.
 	Unsupported string
+	// NotAtBoot is why a boot would not activate it, or nil.
+	NotAtBoot *Refusal
 }
 
 // Segment is a stretch of a logical volume, with a device for each stripe.
@@ -124,8 +128,8 @@ func (g Group) Growable(name string) (LV, error) {
 		return lv, &Refusal{fmt.Sprintf("LVM does not list %s/%s", g.Name, name), "check it with lvs"}
 	case !g.Complete():
 		return lv, &Refusal{"the volume group " + g.Name + " is missing a physical volume", "attach it again; pvs shows which"}
-	case g.Locked != "":
-		return lv, &Refusal{"the volume group " + g.Name + " " + g.Locked, "change that with vgchange"}
+	case g.Locked != nil:
+		return lv, g.Locked
 	case g.Moving != "" && !slices.ContainsFunc(g.PVs, func(pv PV) bool { return pv.Leaving && pv.Device == g.Moving }):
 		return lv, &Refusal{"pvmove is at work on " + g.Moving + ", and LVM resizes nothing meanwhile", "wait for it, or end it with pvmove --abort " + g.Moving}
 	case lv.Unsupported != "":
@@ -189,4 +193,12 @@ func DevicePath(vg, lv string) string {
 func splitMapperName(name string) (vg, lv string) {
 	vg, lv, _ = strings.Cut(strings.ReplaceAll(name, "--", "/"), "-")
 	return strings.ReplaceAll(vg, "/", "-"), strings.ReplaceAll(lv, "/", "-")
+}
+
+// Limit is the most that LVM can count of one logical volume.
+func (g Group) Limit() Limit {
+	return Limit{
+		Size: min(g.Extent, 1<<30) * math.MaxUint32, Reason: "LVM can count no more extents of this size",
+		Cure: "copy the data to a mount made with agentctl init",
+	}
 }

@@ -27,12 +27,14 @@ type Mount struct {
 	Suspended bool
 	// Options are for a mount that has no line in fstab. Empty means the defaults.
 	Options string
+	// KernelOptions are the filesystem's own, as it is mounted now.
+	KernelOptions string
 }
 
 // Device is the logical volume's device.
 func (m Mount) Device() string { return DevicePath(m.VG, m.LV) }
 
-// Locate finds what is mounted at a path, without touching the filesystem or running a command.
+// Locate finds what is mounted at a path, without any I/O or command.
 func (n *Node) Locate(path string) (Mount, error) {
 	found, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return m.Mountpoint != path, false })
 	if err != nil {
@@ -42,17 +44,21 @@ func (n *Node) Locate(path string) (Mount, error) {
 		return Mount{}, fmt.Errorf("%s: %w", path, ErrNotMounted)
 	}
 	top := found[len(found)-1]
-	name := kernelName(fmt.Sprintf("/sys/dev/block/%d:%d", top.Major, top.Minor))
-	if top.Major == 0 { // btrfs makes up its device number
-		name = kernelName(top.Source)
+	name := nameOfNumber(top.Major, top.Minor)
+	if top.FSType == "btrfs" {
+		if name, err = btrfsKernelName(path); errors.Is(err, unix.ENOTTY) {
+			return Mount{}, fmt.Errorf("%s: %w", path, ErrNotMounted) // since a moment ago
+		} else if err != nil {
+			return Mount{}, err
+		}
 	}
-	uuid, ok := strings.CutPrefix(attribute(name, "dm/uuid"), "LVM-")
-	if !ok && top.FSType == "btrfs" {
+	uuid := uuidOf(name)
+	if uuid == "" && top.FSType == "btrfs" {
 		return Mount{}, &Refusal{
 			path + " is a btrfs on plain disks, as amazon-ebs-autoscale makes it, and not an LVM logical volume",
 			"it cannot be taken over, so copy the data to a mount made with agentctl init",
 		}
-	} else if !ok {
+	} else if uuid == "" {
 		return Mount{}, &Refusal{
 			fmt.Sprintf("%s is on %s, which is not an LVM logical volume", path, top.Source),
 			"copy the data to a mount made with agentctl init",
@@ -60,7 +66,17 @@ func (n *Node) Locate(path string) (Mount, error) {
 	}
 	m := Mount{Path: path, Filesystem: top.FSType, UUID: uuid, Size: sizeOf(name), Suspended: attribute(name, "dm/suspended") == "1"}
 	m.VG, m.LV = splitMapperName(attribute(name, "dm/name"))
-	return m, CheckFilesystem(m.Filesystem)
+	m.KernelOptions = top.VFSOptions
+	_, err = filesystemOf(m.Filesystem)
+	return m, err
+}
+
+// uuidOf is empty unless the device is an active logical volume.
+func uuidOf(name string) string {
+	if uuid, ok := strings.CutPrefix(attribute(name, "dm/uuid"), "LVM-"); ok {
+		return uuid
+	}
+	return ""
 }
 
 // Usage is one reading of a filesystem. Blocks reserved for root count as used.
@@ -69,7 +85,10 @@ type Usage struct {
 	// Taken is what files and metadata take. Unlike Used, it does not jump while btrfs is being shrunk.
 	Taken              int64
 	Inodes, InodesUsed int64
-	ReadOnly           bool
+	// MetadataUsed and MetadataFree are for btrfs, which can run out of room for metadata while df shows free space.
+	// The room is what its metadata chunks have left, and the space that no chunk has taken yet.
+	MetadataUsed, MetadataFree int64
+	ReadOnly                   bool
 	// ID tells filesystems apart: after an unmount, the path reads as the filesystem beneath it.
 	ID [2]int32
 }
@@ -87,15 +106,14 @@ func (n *Node) Usage(path string) (Usage, error) {
 	if u.Total == 0 || u.Free > u.Total {
 		return Usage{}, fmt.Errorf("statfs %s: %d of %d bytes free makes no sense", path, u.Free, u.Total)
 	}
-	var pending uint64
-	if uint32(st.Type) == unix.BTRFS_SUPER_MAGIC {
-		pending = btrfsPending(path)
-	}
-	return Usage{
-		Size: int64(u.Total), Used: int64(u.Total - u.Free + min(pending, u.Free)), Taken: int64(u.Used + pending),
-		Inodes: int64(u.InodesTotal), InodesUsed: int64(u.InodesUsed),
+	usage := Usage{
+		Size: int64(u.Total), Used: int64(u.Total - u.Free), Taken: int64(u.Used), Inodes: int64(u.InodesTotal), InodesUsed: int64(u.InodesUsed),
 		ReadOnly: st.Flags&unix.ST_RDONLY != 0, ID: st.Fsid.Val,
-	}, nil
+	}
+	if uint32(st.Type) == unix.BTRFS_SUPER_MAGIC {
+		err = withBtrfs(path, func(b btrfs) error { return b.complete(&usage) })
+	}
+	return usage, err
 }
 
 // Busy refuses a mount that could not be removed now, because a process or another mount uses it.
@@ -106,7 +124,10 @@ func (n *Node) Busy(m Mount) error {
 	}
 	inside := func(path string) bool { return path == m.Path || strings.HasPrefix(path, m.Path+"/") }
 	if i := slices.IndexFunc(mounts, func(other *mountinfo.Info) bool {
-		return other.Mountpoint != m.Path && (inside(other.Mountpoint) || other.Source == m.Device())
+		same := slices.ContainsFunc(mounts, func(own *mountinfo.Info) bool {
+			return own.Mountpoint == m.Path && own.Major == other.Major && own.Minor == other.Minor
+		})
+		return other.Mountpoint != m.Path && (inside(other.Mountpoint) || same || other.Source == m.Device())
 	}); i >= 0 {
 		return &Refusal{fmt.Sprintf("%s is busy with the mount at %s", m.Path, mounts[i].Mountpoint), "unmount that first"}
 	}

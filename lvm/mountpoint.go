@@ -21,7 +21,7 @@ const (
 // Reserve makes the mount point, and keeps even root from writing there. While nothing is mounted,
 // a writer then fails instead of filling the filesystem beneath.
 func (n *Node) Reserve(m Mount) error {
-	if err := n.checkMountPoint(m.Path, m.Device()); err != nil {
+	if err := n.checkMountPoint(m); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(m.Path, 0o755); err != nil {
@@ -36,8 +36,9 @@ func (n *Node) Reserve(m Mount) error {
 	return setImmutable(m.Path, true)
 }
 
-// checkMountPoint refuses a path where mounting device would hide files or clash with another mount.
-func (n *Node) checkMountPoint(path, device string) error {
+// checkMountPoint refuses a path where the mount would hide files or clash with another mount.
+func (n *Node) checkMountPoint(m Mount) error {
+	path := m.Path
 	if mounted, _ := mountinfo.Mounted(path); mounted {
 		return &Refusal{"something is mounted at " + path + " already", "use agentctl adopt to watch it, or pick another path"}
 	}
@@ -53,7 +54,7 @@ func (n *Node) checkMountPoint(path, device string) error {
 		return err
 	}
 	for line := range strings.Lines(table) {
-		if source, ok := entryFor(line, path); ok && source != device {
+		if source, ok := entryFor(line, path); ok && !m.isNamed(source) {
 			return &Refusal{fmt.Sprintf("%s mounts %s at %s", n.Fstab, source, path), "if that holds data, mount it and use agentctl adopt; else remove that line, or pick another path"}
 		}
 	}

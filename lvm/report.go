@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,15 +14,36 @@ import (
 // ErrNoGroup means that LVM answered, and knows no such volume group.
 var ErrNoGroup = errors.New("no such volume group")
 
+// unknown is LVM's name for a device or a group that it cannot find.
+const unknown = "[unknown]"
+
+// minMetadataRoom is more than a new physical volume and its segment take in the group's metadata.
+const minMetadataRoom = 2 << 10
+
+type reports struct {
+	Report []report
+	Log    []struct {
+		Message string `json:"log_message"`
+	}
+	messages string
+}
+
 type report struct {
 	VG []struct {
-		Name   string `json:"vg_name"`
-		Attr   string `json:"vg_attr"`
-		Extent int64  `json:"vg_extent_size,string"`
-		MaxPVs int    `json:"max_pv,string"`
+		Name         string `json:"vg_name"`
+		Attr         string `json:"vg_attr"`
+		Extent       int64  `json:"vg_extent_size,string"`
+		MaxPVs       int    `json:"max_pv,string"`
+		MetadataFree *int64 `json:"vg_mda_free,string"`
+		Auto         string `json:"vg_autoactivation"`
 	}
 	PV []struct {
 		Name    string `json:"pv_name"`
+		UUID    string `json:"pv_uuid"`
+		Major   int    `json:"pv_major,string"`
+		Minor   int    `json:"pv_minor,string"`
+		Group   string `json:"vg_name"`
+		InUse   string `json:"pv_in_use"`
 		Attr    string `json:"pv_attr"`
 		Tags    string `json:"pv_tags"`
 		Missing string `json:"pv_missing"`
@@ -41,6 +61,7 @@ type reportedLV struct {
 	UUID string `json:"lv_uuid"`
 	Attr string `json:"lv_attr"`
 	Tags string `json:"lv_tags"`
+	Auto string `json:"lv_autoactivation"`
 	Size int64  `json:"lv_size,string"`
 	// These are set on the hidden volume of a pvmove.
 	Moving string `json:"move_pv"`
@@ -57,56 +78,34 @@ type reportedSegment struct {
 	Cache   string `json:"cache_mode"`
 }
 
-// Read reads a volume group in one call, after any command that is still changing it.
-func (n *Node) Read(ctx context.Context, vg string) (Group, error) {
-	if err := n.tendDevicesFile(ctx, vg); err != nil {
-		return Group{}, err
-	}
-	disks, err := n.Disks()
+// report runs a reporting command. LVM puts its errors and warnings into the report's log, and early ones on standard error.
+func (n *Node) report(ctx context.Context, scope, config, command string, args ...string) (reports, error) {
+	lock, err := n.lock(ctx, scope)
 	if err != nil {
-		return Group{}, err
+		return reports{}, err
 	}
-	out, err := n.run(ctx, vg, "lvm", "fullreport", "--all", "--config", "report{mark_hidden_devices=1 list_item_separator=\",\"}",
-		"--reportformat", "json", "--units", "b", "--nosuffix",
-		"--configreport", "vg", "-o", "vg_name,vg_attr,vg_extent_size,max_pv",
-		"--configreport", "pv", "-o", "pv_name,pv_attr,pv_tags,pv_missing,pv_size,pv_free,pe_start,dev_size",
-		"--configreport", "lv", "-o", "lv_name,lv_uuid,lv_attr,lv_tags,lv_size,move_pv,copy_percent",
-		"--configreport", "seg", "-o", "lv_uuid,segtype,seg_start,seg_size,stripes,devices,cache_mode",
-		"--configreport", "pvseg", "-o", "pvseg_start", vg)
-	if failed, ok := errors.AsType[*CommandError](err); ok && strings.Contains(failed.Stderr, `"`+vg+`" not found`) {
-		return Group{}, fmt.Errorf("%s: %w", vg, ErrNoGroup)
-	} else if err != nil {
-		return Group{}, err
-	}
-	g, err := parseReport(out)
-	if err != nil {
-		return Group{}, fmt.Errorf("read LVM's report on %s: %w", vg, err)
-	}
-	// The stamp comes before the disks' sizes: it must never vouch for a size that the group does not show.
-	g.Stamp = stamp(g)
-	for i, pv := range g.PVs {
-		if !pv.Missing {
-			name := kernelName(pv.Device)
-			disk := wholeDisk(name)
-			g.PVs[i].Disk = diskOf(disk)
-			g.PVs[i].Layer = layerOf(disk)
-			g.PVs[i].Local = pv.Store || strings.HasPrefix(disk, "loop") || g.PVs[i].Disk.Store
-		}
-	}
-	for i, pv := range g.PVs {
-		// LVM may have missed a size that came during its report, so the earlier one counts, and not for long.
-		if j := slices.IndexFunc(disks, func(d Disk) bool { return d.Path == pv.Disk.Path }); j >= 0 && disks[j].Size != pv.Disk.Size {
-			g.PVs[i].Disk.Size, g.PVs[i].Unclaimed, g.Stamp = disks[j].Size, 0, 0
-		}
-	}
-	return g, nil
+	defer unlock(lock)
+	argv := []string{"lvm", command, "--config", jsonOutput + " " + config, "--reportformat", "json", "--units", "b", "--nosuffix"}
+	return parseReports(n.execute(lock, append(argv, args...)...))
 }
 
-func parseReport(text string) (Group, error) {
-	var all struct{ Report []report }
-	if err := json.Unmarshal([]byte(text), &all); err != nil {
-		return Group{}, err
+func parseReports(out output, failure error) (r reports, err error) {
+	err = json.Unmarshal([]byte(out.stdout), &r)
+	r.messages = out.stderr
+	for _, entry := range r.Log {
+		r.messages += entry.Message + "\n"
 	}
+	if failed, ok := errors.AsType[*CommandError](failure); ok {
+		failed.Message = r.messages
+	}
+	if failure == nil && err != nil {
+		return r, fmt.Errorf("LVM's report cannot be read: %w", err)
+	}
+	return r, failure
+}
+
+// group names every device as the kernel does, by its number: LVM would rather call it by one of udev's links.
+func (all reports) group(nameOf func(major, minor int) string) (Group, error) {
 	if len(all.Report) != 1 || len(all.Report[0].VG) != 1 {
 		return Group{}, errors.New("it does not describe exactly one volume group")
 	}
@@ -116,36 +115,51 @@ func parseReport(text string) (Group, error) {
 		return Group{}, errors.New("it lacks the extent size or the attributes")
 	}
 	g := Group{Name: vg.Name, Extent: vg.Extent}
-	switch {
-	case vg.Attr[0] != 'w' || vg.Attr[1] != 'z':
-		g.Locked = "is read-only or not resizable"
-	case vg.Attr[4] == 'c' || vg.Attr[4] == 'l':
-		g.Locked = "allocates only from the disks that it already uses"
-	case vg.Attr[5] != '-':
-		g.Locked = "is shared with other hosts"
-	case vg.MaxPVs > 0 && len(r.PV) >= vg.MaxPVs:
-		g.Locked = "has reached its limit of physical volumes"
+	refuse := func(reason, cure string) *Refusal {
+		return &Refusal{"the volume group " + vg.Name + " " + reason, cure}
 	}
+	switch {
+	case vg.Attr[0] != 'w':
+		g.Locked = refuse("is read-only", "see global/metadata_read_only and the locking settings in lvm.conf")
+	case vg.Attr[1] != 'z':
+		g.Locked = refuse("is not resizable", "run vgchange --resizeable y "+vg.Name)
+	case vg.Attr[4] == 'c' || vg.Attr[4] == 'l':
+		g.Locked = refuse("allocates only from the disks that it already uses", "run vgchange --alloc normal "+vg.Name)
+	case vg.Attr[5] != '-':
+		g.Locked = refuse("is shared with other hosts", "grow it by hand")
+	case vg.MetadataFree != nil && *vg.MetadataFree < minMetadataRoom:
+		g.Locked = refuse("has no room left in its metadata area", "remove logical volumes that are not needed, or move to disks with a larger area")
+	}
+	if vg.MaxPVs > 0 && len(r.PV) >= vg.MaxPVs {
+		g.NoNewDisks = refuse("has reached its limit of physical volumes", "run vgchange --maxphysicalvolumes 0 "+vg.Name)
+	}
+	devices := map[string]string{}
 	for _, pv := range r.PV {
+		missing := pv.Missing == "1" || pv.Name == unknown
+		if name := nameOf(pv.Major, pv.Minor); name != "" && pv.Name != unknown {
+			devices[pv.Name] = "/dev/" + name
+		}
+		if strings.Contains(all.messages, "Not using device") && strings.Contains(all.messages, "for PV "+pv.UUID) {
+			g.Locked = refuse("cannot be changed while a copy of "+devices[pv.Name]+" is attached", "detach the copy, or run vgimportclone on it")
+		}
 		used, barred := pv.Size-pv.Free, pv.Attr != "" && pv.Attr[0] != 'a'
 		if barred {
 			pv.Free, pv.Device = 0, 0
 		}
 		g.PVs = append(g.PVs, PV{
-			Device: pv.Name, Size: pv.Size, Used: used, Free: pv.Free, Barred: barred,
+			Device: cmp.Or(devices[pv.Name], pv.Name), Size: pv.Size, Used: used, Free: pv.Free, Barred: barred,
 			Local: hasTag(pv.Tags, storeTag), Store: hasTag(pv.Tags, storeTag), Leaving: hasTag(pv.Tags, leavingTag),
-			// Depending on a setting, LVM prints "missing" or 1, and nothing or 0.
-			Missing:   pv.Missing != "" && pv.Missing != "0" || pv.Name == "[unknown]",
+			Missing:   missing,
 			Unclaimed: max(0, (pv.Device-pv.Start)/vg.Extent*vg.Extent-pv.Size),
 		})
 	}
 	for _, lv := range r.LV {
 		if lv.Moving != "" {
-			g.Moving = lv.Moving
+			g.Moving = cmp.Or(devices[lv.Moving], lv.Moving)
 			g.Moved, _ = strconv.ParseFloat(lv.Moved, 64) // it is empty while the volume is not active
 		}
 		if !strings.HasPrefix(lv.Name, "[") {
-			g.LVs = append(g.LVs, r.describe(lv, slices.ContainsFunc(g.PVs, func(pv PV) bool { return pv.Store })))
+			g.LVs = append(g.LVs, r.describe(lv, devices, slices.ContainsFunc(g.PVs, func(pv PV) bool { return pv.Store })))
 		}
 	}
 	return g, nil
@@ -160,9 +174,17 @@ func (r report) segmentsOf(name string) []reportedSegment {
 }
 
 // describe sees through a cache, if it is one of ours that holds no data of its own.
-func (r report) describe(reported reportedLV, ourCache bool) LV {
+func (r report) describe(reported reportedLV, devices map[string]string, ourCache bool) LV {
 	lv := LV{Name: reported.Name, Size: reported.Size, Stripes: 1, Unformatted: hasTag(reported.Tags, unformattedTag)}
 	lv.Inactive = len(reported.Attr) > 4 && reported.Attr[4] == '-'
+	switch {
+	case r.VG[0].Auto == "0":
+		lv.NotAtBoot = &Refusal{"autoactivation is off for its volume group", "run vgchange --setautoactivation y " + r.VG[0].Name}
+	case reported.Auto == "0":
+		lv.NotAtBoot = &Refusal{"autoactivation is off for it", "run lvchange --setautoactivation y " + r.VG[0].Name + "/" + lv.Name}
+	case len(reported.Attr) > 9 && reported.Attr[9] == 'k' && !ourCache: // the agent activates a cached one
+		lv.NotAtBoot = &Refusal{"its activation is skipped", "run lvchange --setactivationskip n " + r.VG[0].Name + "/" + lv.Name}
+	}
 	segments, attr := r.segmentsOf(lv.Name), strings.ToLower(reported.Attr+"---")
 	if len(segments) == 1 && segments[0].Type == "cache" {
 		lv.Cache = cmp.Or(segments[0].Cache, "unknown")
@@ -177,7 +199,7 @@ func (r report) describe(reported reportedLV, ourCache bool) LV {
 		s := Segment{Start: seg.Start, Size: seg.Size}
 		for device := range strings.FieldsFuncSeq(seg.Devices, func(r rune) bool { return r == ',' }) {
 			name, _, _ := strings.Cut(device, "(")
-			s.Devices = append(s.Devices, name)
+			s.Devices = append(s.Devices, cmp.Or(devices[name], name))
 		}
 		lv.Segments, lv.Stripes = append(lv.Segments, s), max(1, seg.Stripes)
 	}
@@ -193,36 +215,4 @@ func (r report) describe(reported reportedLV, ourCache bool) LV {
 		lv.Unsupported = "allocates only from the disks that it already uses"
 	}
 	return lv
-}
-
-func layerOf(disk string) string {
-	switch {
-	case strings.HasPrefix(attribute(disk, "dm/uuid"), "CRYPT-"):
-		return "dm-crypt"
-	case strings.HasPrefix(disk, "md"):
-		return "software RAID"
-	case strings.HasPrefix(disk, "dm-"), strings.HasPrefix(disk, "bcache"):
-		return "a layer of other devices"
-	}
-	return ""
-}
-
-// Current says whether a group that was read earlier still holds. It runs no command: every change to a
-// group rewrites the metadata header, with its checksum, on the group's devices.
-func (n *Node) Current(g Group) bool { return g.Stamp != 0 && g.Stamp == stamp(g) }
-
-func stamp(g Group) uint64 {
-	sum := fnv.New64a()
-	for _, pv := range g.PVs {
-		head, err := readHead(pv.Device)
-		if err != nil {
-			return 0
-		}
-		sum.Write(head)
-		fmt.Fprint(sum, sizeOf(kernelName(pv.Device)))
-	}
-	for _, lv := range g.LVs { // activation is not in the metadata
-		fmt.Fprint(sum, sizeOf(kernelName(DevicePath(g.Name, lv.Name))) > 0)
-	}
-	return sum.Sum64()
 }

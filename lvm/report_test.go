@@ -23,6 +23,30 @@ const plainReport = `{"report": [{
 		{"lv_uuid":"u2", "segtype":"linear", "seg_start":"0", "stripes":"1"}]
 }], "log": []}`
 
+func parseReport(text string) (Group, error) {
+	r, err := parseReports(output{stdout: text}, nil)
+	if err != nil {
+		return Group{}, err
+	}
+	return r.group(func(major, minor int) string { return map[[2]int]string{{259, 1}: "nvme1n1"}[[2]int{major, minor}] })
+}
+
+func TestDevicesGoByTheirNumbers(t *testing.T) {
+	text := strings.NewReplacer(`"/dev/vdb",`, `"/dev/xvdba", "pv_major":"259", "pv_minor":"1",`, "/dev/vdb(", "/dev/xvdba(", `"lv_tags":""`, `"move_pv":"/dev/xvdba"`)
+	g, err := parseReport(text.Replace(plainReport))
+	if err != nil || g.PVs[0].Device != "/dev/nvme1n1" || g.Moving != "/dev/nvme1n1" || !g.LVs[1].LiesOn(g.PVs[0]) {
+		t.Errorf("got %+v, %v", g, err)
+	}
+}
+
+func TestAnErrorInTheReportsLogLeadsTheMessage(t *testing.T) {
+	out := output{stdout: `{"report": [], "log": [{"log_type":"error", "log_message":"Volume group \"data\" not found"}]}`}
+	_, err := parseReports(out, &CommandError{Argv: []string{"lvm", "fullreport", "--all"}, Exit: 5})
+	if want := `Volume group "data" not found (fullreport exited with 5)`; err == nil || err.Error() != want {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestParseReport(t *testing.T) {
 	want := Group{
 		Name: "data", Extent: 4 << 20,
@@ -57,14 +81,15 @@ func TestGrowableRefusesWithTheReason(t *testing.T) {
 		{"", "", ""},
 		{`"striped"`, `"raid1"`, ""}, // another volume's trouble
 		{`"one"`, `"renamed"`, "does not list data/one"},
-		{`"pv_missing":""`, `"pv_missing":"missing"`, "missing a physical volume"},
 		{`"pv_missing":""`, `"pv_missing":"1"`, "missing a physical volume"},
 		{"/dev/vdb", "[unknown]", "missing a physical volume"},
 		{"wz--n-", "rz--n-", "read-only"},
 		{"wz--n-", "w---n-", "not resizable"},
 		{"wz--n-", "wz--c-", "allocates only"},
 		{"wz--n-", "wz--ns", "shared"},
-		{`"max_pv":"0"`, `"max_pv":"2"`, "limit of physical volumes"},
+		{`"max_pv":"0"`, `"max_pv":"2"`, ""}, // it can still grow on the disks that it has
+		{`"max_pv":"0"`, `"vg_mda_free":"512"`, "metadata area"},
+		{`"log": []`, `"log": [{"log_message":"WARNING: Not using device /dev/vdd for PV x."}]`, "a copy of"},
 		{`"linear"`, `"thin"`, "type thin"},
 		{`"linear"`, `"raid1"`, "type raid1"},
 		{`"lv_tags":""`, `"move_pv":"/dev/vdb"`, "pvmove is at work"},

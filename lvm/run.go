@@ -2,6 +2,7 @@
 package lvm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,41 +27,62 @@ type Node struct {
 	LockDir string
 	// Fstab is the path of the mount table that is read at boot.
 	Fstab string
-	// DevicesFile is where LVM lists the devices that it may use. It need not exist.
-	DevicesFile string
+	// ConfigDir holds lvm.conf.
+	ConfigDir string
 	// Observe is told of each command when it ends.
 	Observe func(argv []string, took time.Duration, err error)
+
+	knownConfig atomic.Pointer[config]
 }
 
 // CommandError is a tool that failed.
 type CommandError struct {
-	Argv   []string
-	Exit   int
-	Stderr string
+	Argv []string
+	Exit int
+	// Message is what it gave as the reason.
+	Message string
 }
 
 func (e *CommandError) Error() string {
-	return fmt.Sprintf("%s: exit %d: %s", strings.Join(e.Argv, " "), e.Exit, strings.Join(strings.Fields(e.Stderr), " "))
+	tool := e.Argv[0]
+	if tool == "lvm" {
+		tool = e.Argv[1]
+	}
+	var lines []string
+	for line := range strings.Lines(e.Message) {
+		if line = strings.TrimRight(strings.Join(strings.Fields(line), " "), "."); line != "" && !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	return fmt.Sprintf("%s (%s exited with %d)", cmp.Or(strings.Join(lines, ". "), "no reason was given"), tool, e.Exit)
 }
 
-// run is the one door to outside tools. ctx limits only the wait for the lock: a command is never killed,
-// because LVM may then leave a volume suspended. For the same reason the command survives this process.
-// It writes to memory files, where a pipe would end it with SIGPIPE, and holds the lock as its empty
-// standard input, so that a later process waits for it and any prompt is answered no.
+// output is what a tool has printed.
+type output struct{ stdout, stderr string }
+
+// run runs a tool under the lock of a scope, such as a volume group. ctx limits only the wait for the lock.
 func (n *Node) run(ctx context.Context, scope string, argv ...string) (string, error) {
 	lock, err := n.lock(ctx, scope)
 	if err != nil {
 		return "", err
 	}
 	defer unlock(lock)
+	out, err := n.execute(lock, argv...)
+	return out.stdout, err
+}
+
+// execute is the only place that starts a tool. A tool is never killed, because LVM may then leave a volume suspended,
+// and it survives this process for the same reason. It writes to memory files, where a pipe would end it with SIGPIPE.
+// It holds the lock as its empty standard input, so that a later process waits for it and any prompt is answered no.
+func (n *Node) execute(lock *os.File, argv ...string) (out output, err error) {
 	stdout, err := memoryFile()
 	if err != nil {
-		return "", err
+		return out, err
 	}
 	defer stdout.Close()
 	stderr, err := memoryFile()
 	if err != nil {
-		return "", err
+		return out, err
 	}
 	defer stderr.Close()
 
@@ -67,16 +91,15 @@ func (n *Node) run(ctx context.Context, scope string, argv ...string) (string, e
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = lock, stdout, stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	start := time.Now()
-	err = cmd.Run()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		complaint, _ := contents(stderr)
-		err = &CommandError{argv, exit.ExitCode(), complaint}
+	failure := cmd.Run()
+	if out.stdout, err = contents(stdout); err == nil {
+		out.stderr, err = contents(stderr)
 	}
-	n.Observe(argv, time.Since(start), err)
-	if err != nil {
-		return "", err
+	if exit, ok := errors.AsType[*exec.ExitError](failure); ok {
+		failure = &CommandError{argv, exit.ExitCode(), out.stderr}
 	}
-	return contents(stdout)
+	n.Observe(argv, time.Since(start), failure)
+	return out, cmp.Or(failure, err)
 }
 
 func (n *Node) lock(ctx context.Context, scope string) (*os.File, error) {
@@ -119,27 +142,4 @@ func memoryFile() (*os.File, error) {
 func contents(f *os.File) (string, error) {
 	text, err := io.ReadAll(io.NewSectionReader(f, 0, 1<<30))
 	return string(text), err
-}
-
-// MissingTool is a program that is needed and not installed.
-type MissingTool struct {
-	Name, Package string
-}
-
-func (e *MissingTool) Error() string {
-	return fmt.Sprintf("%s is not installed: install the package %s", e.Name, e.Package)
-}
-
-// CheckTools reports what is missing to manage LVM and, unless it is empty, the given filesystem.
-func (n *Node) CheckTools(filesystem string) error {
-	tools := []MissingTool{{"lvm", "lvm2"}, {"blkid", "util-linux"}, {"wipefs", "util-linux"}}
-	if fs, ok := filesystemOf(filesystem); ok {
-		tools = append(tools, MissingTool{fs.growTool, fs.pkg}, MissingTool{fs.mkfs[0], fs.pkg})
-	}
-	for _, tool := range tools {
-		if _, err := exec.LookPath(tool.Name); err != nil {
-			return &tool
-		}
-	}
-	return nil
 }

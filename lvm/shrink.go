@@ -2,8 +2,6 @@ package lvm
 
 import (
 	"context"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -58,9 +56,9 @@ func (n *Node) Relocating(vg string) bool {
 // ShrinkFilesystem returns once btrfs has moved everything below size, or has failed and is as large as before.
 // Meanwhile Span gives the new size already, though data still lies beyond it.
 func (n *Node) ShrinkFilesystem(ctx context.Context, m Mount, size int64) error {
-	id, err := btrfsDeviceID(m)
+	args, err := btrfsResizeArgs(m, strconv.FormatInt(size, 10))
 	if err == nil {
-		_, err = n.run(ctx, relocation(m.VG), "btrfs", "filesystem", "resize", fmt.Sprintf("%d:%d", id, size), m.Path)
+		_, err = n.run(ctx, relocation(m.VG), append([]string{"btrfs"}, args...)...)
 	}
 	return err
 }
@@ -102,36 +100,6 @@ func (n *Node) ReduceLV(ctx context.Context, m Mount, size int64) error {
 	return err
 }
 
-// btrfsEnd is the larger of the filesystem's size now and after a power cut. The superblock takes a smaller size
-// only once nothing lies beyond it. A sync, which can be slow, is spared if the superblock is within want.
-func btrfsEnd(m Mount, want int64) (int64, error) {
-	committed, err := btrfsCommitted(m)
-	if err == nil && committed > want {
-		if err = syncFilesystem(m.Path); err == nil {
-			committed, err = btrfsCommitted(m)
-		}
-	}
-	if err != nil {
-		return 0, err
-	}
-	span, err := btrfsSpan(m)
-	return max(span.Size, committed), err
-}
-
-// btrfsCommitted reads dev_item.total_bytes of the superblock, past the page cache.
-func btrfsCommitted(m Mount) (int64, error) {
-	head, err := readHead(m.Device())
-	if err != nil {
-		return 0, err
-	}
-	super := head[64<<10:]
-	size := int64(binary.LittleEndian.Uint64(super[0xd1:]))
-	if string(super[0x40:0x48]) != "_BHRfS_M" || size <= 0 {
-		return 0, errors.New("no btrfs superblock on " + m.Device())
-	}
-	return size, nil
-}
-
 func syncFilesystem(path string) error {
 	f, err := os.Open(path)
 	if err != nil {
@@ -144,16 +112,12 @@ func syncFilesystem(path string) error {
 // Move returns once a physical volume's extents are on the others, or the move is aborted. It also carries on
 // with a move that a power cut left, which has its place already.
 func (n *Node) Move(ctx context.Context, vg, from string, to []string) error {
-	// Without the daemon, the command itself sees the move through, and so its lock tells whether it is over.
-	argv := []string{"lvm", "pvmove", "--config", noBackup + " global{use_lvmpolld=0}", "--interval", "1", from}
-	_, err := n.run(ctx, relocation(vg), append(argv, to...)...)
-	return err
+	return n.change(ctx, relocation(vg), "pvmove", append([]string{"--interval", "1", from}, to...)...)
 }
 
 // AbortMove ends the move off one device, and no other. Every extent is then whole, in its old place or its new one.
 func (n *Node) AbortMove(ctx context.Context, vg, from string) error {
-	_, err := n.run(ctx, vg, "lvm", "pvmove", "--config", noBackup+" global{use_lvmpolld=0}", "--abort", from)
-	return err
+	return n.change(ctx, vg, "pvmove", "--abort", from)
 }
 
 // ReduceGroup takes physical volumes out of a group. LVM refuses one that has an extent in use.

@@ -26,6 +26,10 @@ const (
 	twoGrowths, maxCushion = 32 * gib, 0.15
 	// inodeRelief is the share of the inode limit that is in use after a growth for inodes.
 	inodeRelief = 0.75
+	// minMetadata is the room kept for btrfs's metadata, or on a small filesystem, minMetadataShare of its size.
+	minMetadata, minMetadataShare = 512 * mib, 1.0 / 32
+	// metadataCopies is how often btrfs stores its metadata.
+	metadataCopies = 2
 )
 
 // Trigger names the rule that asks for a growth.
@@ -33,9 +37,10 @@ type Trigger string
 
 // The triggers. The zero value means that none fired.
 const (
-	Fixed  Trigger = "fixed"
-	Trend  Trigger = "trend"
-	Inodes Trigger = "inodes"
+	Fixed    Trigger = "fixed"
+	Trend    Trigger = "trend"
+	Inodes   Trigger = "inodes"
+	Metadata Trigger = "metadata"
 )
 
 // Policy is what an operator can set about when to grow.
@@ -57,8 +62,10 @@ type Situation struct {
 	Size, Used int64
 	// Inodes is zero where growth adds none.
 	Inodes, InodesUsed int64
-	// Rate and InodeRate are per second.
-	Rate, InodeRate float64
+	// MetadataUsed is zero unless metadata has room of its own, as in btrfs. That can run out while Used is low.
+	MetadataUsed, MetadataFree int64
+	// Rate, InodeRate and MetadataRate are per second.
+	Rate, InodeRate, MetadataRate float64
 	// Burst is what the volumes can sustain, Peak the highest rate seen lately, and Bandwidth, if known, the
 	// most that the instance can write. A writer could reach these from rest.
 	Burst, Peak, Bandwidth float64
@@ -145,6 +152,9 @@ func (p Policy) Check(s Situation) Verdict {
 	if inodes := p.inodeFactor(s); inodes > 0 {
 		v.Trigger, want = cmp.Or(v.Trigger, Inodes), max(want, size*inodes)
 	}
+	if more := p.metadataNeed(s); more > 0 {
+		v.Trigger, want = cmp.Or(v.Trigger, Metadata), max(want, size+more)
+	}
 	if v.Trigger != "" {
 		v.Need = int64(max(want-size, gib))
 	}
@@ -175,6 +185,21 @@ func (p Policy) inodeFactor(s Situation) float64 {
 		return 0
 	}
 	return min(2, soon/(inodeRelief*limit))
+}
+
+// metadataNeed is how many bytes to add for metadata, or zero if it has room.
+func (p Policy) metadataNeed(s Situation) float64 {
+	var room float64
+	if p.Fixed {
+		room = min(minMetadata, minMetadataShare*float64(s.Size))
+	}
+	if p.Trend {
+		room += s.MetadataRate * Slow(s.Lead).Seconds()
+	}
+	if s.MetadataUsed <= 0 || float64(s.MetadataFree) >= room {
+		return 0
+	}
+	return metadataCopies * (horizon*room - float64(s.MetadataFree))
 }
 
 // limit is the most that may be used of a filesystem of this size.

@@ -90,6 +90,8 @@ type Job struct {
 	Disks []lvm.Disk `json:"disks,omitempty"`
 	// Replaces is the volume group that an init has still to remove, because its instance store was wiped.
 	Replaces string `json:"replaces,omitempty"`
+	// ReplacesUUID is that group's logical volume, by which fstab names it.
+	ReplacesUUID string `json:"replaces_uuid,omitempty"`
 	// Changes are the volumes, one for each stripe, that the job has asked to grow in place, and Arrived those that have.
 	// AttachOnly means that it has given up on them.
 	Changes    []string `json:"changes,omitempty"`

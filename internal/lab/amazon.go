@@ -16,6 +16,6 @@ func (n *Node) imitateAmazonLinux(ctx context.Context) error {
 	}
 	_, err := n.Output(ctx, "sh", "-ec", `printf %s "$1" >/etc/udev/rules.d/70-ec2-nvme-devices.rules; udevadm control --reload
 		echo 'devices { use_devicesfile = 1 }' >/etc/lvm/lvmlocal.conf
-		rm -f /usr/bin/btrfs* /usr/sbin/*btrfs*; sync -f /`, "sh", rules.String())
+		mkdir /root/btrfs-progs; mv /usr/bin/btrfs* /usr/sbin/*btrfs* /root/btrfs-progs/; sync -f /`, "sh", rules.String())
 	return err
 }

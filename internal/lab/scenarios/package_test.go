@@ -4,31 +4,22 @@ package scenarios
 
 import (
 	"fmt"
-	"net/http"
-	"net/http/httptest"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"highwater/internal/api"
-	"highwater/internal/lab/guest"
 	"highwater/internal/lab/labtest"
 )
 
 // serveDebs builds the agent's deb as each version, and returns where the guest finds them.
 func serveDebs(t *testing.T, versions ...string) (urls []string) {
 	dir := t.TempDir()
-	server := httptest.NewServer(http.FileServer(http.Dir(dir)))
-	t.Cleanup(server.Close)
+	url := serve(t, dir)
 	for _, version := range versions {
-		build := exec.CommandContext(t.Context(), "make", "-C", "../../..", "package",
-			"ARCHES=amd64", "FORMATS=deb", "PACKAGES=agent", "VERSION="+version, "DIST="+filepath.Join(dir, version))
-		if out, err := build.CombinedOutput(); err != nil {
-			t.Fatalf("make package: %v\n%s", err, out)
-		}
-		urls = append(urls, fmt.Sprintf("%s/%s/highwater-agent_%[2]s_amd64.deb", strings.Replace(server.URL, "127.0.0.1", guest.HostAddress, 1), version))
+		onHost(t, "../../..", "make", "package", "ARCHES=amd64", "FORMATS=deb", "PACKAGES=agent", "VERSION="+version, "DIST="+filepath.Join(dir, version))
+		urls = append(urls, fmt.Sprintf("%s/%s/highwater-agent_%[2]s_amd64.deb", url, version))
 	}
 	return urls
 }

@@ -34,13 +34,15 @@ func (p *process) Usage(path string) (lvm.Usage, error) {
 	return lvm.Usage{Size: 8 * gib, Used: 8*gib - extent}, nil
 }
 
-func (p *process) Span(m lvm.Mount) (lvm.Span, error) {
+func (p *process) Span(m lvm.Mount) (int64, error) {
 	defer p.locked()()
 	if lv := p.mounts[m.Path]; lv != nil {
-		return lvm.Span{Size: lv.span, Max: math.MaxInt64}, nil
+		return lv.span, nil
 	}
-	return lvm.Span{}, lvm.ErrNotMounted
+	return 0, lvm.ErrNotMounted
 }
+
+func (p *process) Limit(lvm.Mount) (lvm.Limit, error) { return lvm.Limit{Size: math.MaxInt64}, nil }
 
 func (p *process) GrowFilesystem(_ context.Context, m lvm.Mount) error {
 	return p.onLV("growfs", m.VG, m.LV, func(lv *volume) error {
@@ -54,10 +56,11 @@ func (p *process) GrowFilesystem(_ context.Context, m lvm.Mount) error {
 
 func (p *process) Checkpoint(lvm.Mount) error { return nil }
 
-func (p *process) Format(_ context.Context, vg string, target lvm.LV, filesystem string) error {
+func (p *process) Format(_ context.Context, vg string, target lvm.LV, filesystem string, _ int64) error {
 	err := p.onLV("mkfs", vg, target.Name, func(lv *volume) error {
 		if !lv.unformatted {
-			p.harmed("%s/%s was formatted again", vg, lv.name)
+			p.harmed("%s/%s was to be formatted again", vg, lv.name)
+			return errors.New("it is formatted")
 		}
 		lv.filesystem, lv.span, lv.used = filesystem, lv.size, 0
 		return nil
@@ -106,7 +109,15 @@ func (p *process) Probe(_ context.Context, vg, name string) (filesystem string, 
 	return filesystem, err
 }
 
-// The model has no users, no fstab and no devices file.
+// The model has no users, no fstab, no lvm.conf and no SELinux.
+
+func (p *process) CheckCreatable(context.Context, lvm.Mount) error { return nil }
+
+func (p *process) CheckCache(context.Context) error { return nil }
+
+func (p *process) CheckBoot(lvm.Mount, lvm.LV) error { return nil }
+
+func (p *process) Relabel(context.Context, lvm.Mount) error { return nil }
 
 func (p *process) Options(lvm.Mount) (string, error) { return "", nil }
 

@@ -64,8 +64,8 @@ type segment struct {
 	each int64
 }
 
-// Machine is a node's disks, LVM and filesystems. Unlike LVM it refuses nothing that is merely unwise:
-// it records it as harm.
+// Machine is a node's disks, LVM and filesystems. It records as harm whatever would have cost data,
+// also where the real block layer refuses.
 type Machine struct {
 	mu       sync.Mutex
 	xen      bool
@@ -120,6 +120,9 @@ func (m *Machine) Unplug(d fakeaws.Disk) error {
 	defer m.locked()()
 	m.checkDispensable(d.VolumeID, "detached")
 	m.plugged = slices.DeleteFunc(m.plugged, func(disk *medium) bool { return disk.id == d.VolumeID })
+	if disk := m.media[d.VolumeID]; disk != nil && disk.group != nil {
+		disk.group.changes++
+	}
 	return nil
 }
 

@@ -80,13 +80,9 @@ func (n *Node) Start() {
 func (n *Node) spawn() {
 	ctx, stop := context.WithCancel(context.Background())
 	p := &process{Machine: n.Machine, node: n, stop: stop}
-	// The transport answers in memory, whatever the host; the endpoint only keeps real addresses out of the requests.
-	cfg := aws.Config{HTTPClient: &http.Client{Transport: p}, ConfigSources: []any{metadataInMemory{}}}
-	cfg.BaseEndpoint = aws.String("http://127.0.0.1")
-	cfg.Credentials = aws.NewCredentialsCache(ec2rolecreds.New(func(o *ec2rolecreds.Options) { o.Client = imds.NewFromConfig(cfg) }))
 	metrics := agent.NewMetrics()
 	a, err := agent.Start(ctx, agent.Options{
-		Settings: n.settings, Cloud: ebs.New(cfg, metrics.ObserveCall), Disks: p, Groups: p, Mounts: p, Shrinker: p, Store: p, Rival: func(string) error { return nil },
+		Settings: n.settings, Cloud: ebs.New(p.awsConfig(), metrics.ObserveCall), Disks: p, Groups: p, Mounts: p, Shrinker: p, Store: p, Rival: func(string) error { return nil },
 		Record: storage{p, &n.record}, History: storage{p, &n.history}, Metrics: metrics, Log: n.Log, Alive: func(string) {},
 	})
 	if errors.Is(err, errKilled) {
@@ -97,6 +93,14 @@ func (n *Node) spawn() {
 	p.agent = a
 	n.current.Store(p)
 	n.all.Go(func() { _ = a.Wait() })
+}
+
+func (p *process) awsConfig() aws.Config {
+	// The transport answers in memory, whatever the host; the endpoint only keeps real addresses out of the requests.
+	cfg := aws.Config{HTTPClient: &http.Client{Transport: p}, ConfigSources: []any{metadataInMemory{}}}
+	cfg.BaseEndpoint = aws.String("http://127.0.0.1")
+	cfg.Credentials = aws.NewCredentialsCache(ec2rolecreds.New(func(o *ec2rolecreds.Options) { o.Client = imds.NewFromConfig(cfg) }))
+	return cfg
 }
 
 // metadataInMemory overrides the environment, in which the Makefile turns instance metadata off.

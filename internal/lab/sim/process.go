@@ -27,7 +27,7 @@ func (p *process) command(name, vg string, took time.Duration, do func(*group) e
 		p.commands++
 		if p.failing[name] != 0 {
 			p.failing[name]--
-			return &lvm.CommandError{Argv: []string{name}, Exit: 5, Stderr: "failed on purpose"}
+			return &lvm.CommandError{Argv: []string{name}, Exit: 5, Message: "failed on purpose"}
 		}
 		g := p.groups[vg]
 		if vg != "" && (g == nil || !slices.ContainsFunc(g.pvs, func(pv *medium) bool { return slices.Contains(p.plugged, pv) })) {
@@ -44,7 +44,7 @@ func (p *process) command(name, vg string, took time.Duration, do func(*group) e
 	return p.effect(run)
 }
 
-func (p *process) CheckTools(string) error { return nil }
+func (p *process) CheckTools() error { return nil }
 
 func (p *process) Disks() ([]lvm.Disk, error) {
 	defer p.locked()()
@@ -101,7 +101,7 @@ func (p *process) Read(_ context.Context, vg string) (out lvm.Group, err error) 
 		for _, pv := range g.pvs {
 			described := lvm.PV{
 				Device: pv.path, Disk: p.describe(pv), Size: pv.measured, Used: pv.used, Free: pv.measured - pv.used, Unclaimed: pv.capacity() - pv.measured,
-				Missing: !slices.Contains(p.plugged, pv), Local: pv.store, Store: pv.marked, Leaving: pv.leaving,
+				Missing: !slices.Contains(p.plugged, pv), Local: pv.store, Store: pv.marked, Leaving: pv.leaving, Barred: pv.leaving,
 			}
 			if pv.leaving {
 				described.Free, described.Unclaimed = 0, 0
@@ -152,7 +152,7 @@ func (p *process) join(g *group, disks []lvm.Disk) error {
 			return err
 		}
 		if disk.noise || disk.group != nil {
-			return &lvm.CommandError{Argv: []string{"vgextend", d.Path}, Exit: 5, Stderr: "it has a signature"}
+			return &lvm.CommandError{Argv: []string{"vgextend", d.Path}, Exit: 5, Message: "it has a signature"}
 		}
 		media = append(media, disk)
 	}

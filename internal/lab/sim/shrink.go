@@ -34,7 +34,7 @@ func (p *process) relocate(name, vg string, begin func(*group) (time.Duration, e
 		pause() // in which an abort finds nothing to end
 		if p.commands++; p.failing[name] != 0 {
 			p.failing[name]--
-			return &lvm.CommandError{Argv: []string{name}, Exit: 5, Stderr: "failed on purpose"}
+			return &lvm.CommandError{Argv: []string{name}, Exit: 5, Message: "failed on purpose"}
 		}
 		took, err := begin(g)
 		if err != nil {
@@ -45,7 +45,7 @@ func (p *process) relocate(name, vg string, begin func(*group) (time.Duration, e
 				return end()
 			}
 		}
-		return &lvm.CommandError{Argv: []string{name}, Exit: 1, Stderr: "called off"}
+		return &lvm.CommandError{Argv: []string{name}, Exit: 1, Message: "called off"}
 	})
 }
 
@@ -98,7 +98,8 @@ func (p *process) CancelShrink(_ context.Context, m lvm.Mount) error {
 func (p *process) ReduceLV(_ context.Context, m lvm.Mount, size int64) error {
 	return p.onLV("lvreduce", m.VG, m.LV, func(lv *volume) error {
 		if size < max(lv.span, lv.committed) {
-			p.harmed("%s was cut to less than its filesystem", m.Device())
+			p.harmed("%s was to be cut to less than its filesystem", m.Device())
+			return errors.New("its filesystem is larger")
 		}
 		if lv.group.moving != nil {
 			return errors.New("it is locked")

@@ -1,0 +1,123 @@
+package lvm
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"os"
+	"slices"
+	"strings"
+)
+
+// Read reads a volume group in one call, after any command that is still changing it.
+func (n *Node) Read(ctx context.Context, vg string) (Group, error) {
+	c, err := n.config(ctx)
+	if err != nil {
+		return Group{}, err
+	}
+	if err := (devicesFile{n, c.devicesFile()}).tend(ctx); err != nil {
+		return Group{}, err
+	}
+	disks, err := n.Disks()
+	if err != nil {
+		return Group{}, err
+	}
+	g, err := n.reportGroup(ctx, c, vg)
+	if err != nil {
+		return Group{}, err
+	}
+	// The stamp comes before the disks' sizes: it must never vouch for a size that the group does not show.
+	g.Stamp = stamp(g, c.files)
+	for i, pv := range g.PVs {
+		if pv.Missing {
+			continue
+		}
+		disk := wholeDisk(kernelName(pv.Device))
+		pv.Disk, pv.Layer = diskOf(disk), layerOf(disk)
+		pv.Local = pv.Store || strings.HasPrefix(disk, "loop") || pv.Disk.Store
+		// LVM may have missed a size that came during its report, so the earlier one counts, and not for long.
+		if j := slices.IndexFunc(disks, func(d Disk) bool { return d.Path == pv.Disk.Path }); j >= 0 && disks[j].Size != pv.Disk.Size {
+			pv.Disk.Size, pv.Unclaimed, g.Stamp = disks[j].Size, 0, 0
+		}
+		if sector := attribute(disk, "queue/logical_block_size"); sector != "512" && !pv.Disk.Store && c.is("devices/allow_mixed_block_sizes", "0") {
+			g.NoNewDisks = &Refusal{fmt.Sprintf("%s has sectors of %s bytes, and LVM will not mix them with a volume's 512", pv.Device, sector), "move the data to EBS volumes"}
+		}
+		g.PVs[i] = pv
+	}
+	g.Locked, g.NoNewDisks = cmp.Or(c.checkWritable(), g.Locked), cmp.Or(g.NoNewDisks, c.checkFilters(nextDiskNames()))
+	for i, lv := range g.LVs {
+		for _, key := range []string{"activation/volume_list", "activation/auto_activation_volume_list"} {
+			if c.omits(key, g.Name, lv.Name) {
+				g.LVs[i].NotAtBoot = &Refusal{key + " in lvm.conf leaves it out", "add " + g.Name + " to that list"}
+			}
+		}
+	}
+	return g, nil
+}
+
+func (n *Node) reportGroup(ctx context.Context, c *config, vg string) (Group, error) {
+	vgColumns, lvColumns := "vg_name,vg_attr,vg_extent_size,max_pv,vg_mda_free", "lv_name,lv_uuid,lv_attr,lv_tags,lv_size,move_pv,copy_percent"
+	if c.hasAutoactivation() {
+		vgColumns, lvColumns = vgColumns+",vg_autoactivation", lvColumns+",lv_autoactivation"
+	}
+	r, err := n.report(ctx, vg, "", "fullreport", "--all",
+		"--configreport", "vg", "-o", vgColumns,
+		"--configreport", "pv", "-o", "pv_name,pv_uuid,pv_major,pv_minor,pv_attr,pv_tags,pv_missing,pv_size,pv_free,pe_start,dev_size",
+		"--configreport", "lv", "-o", lvColumns,
+		"--configreport", "seg", "-o", "lv_uuid,segtype,seg_start,seg_size,stripes,devices,cache_mode",
+		"--configreport", "pvseg", "-o", "pvseg_start", vg)
+	if failed, ok := errors.AsType[*CommandError](err); ok && strings.Contains(failed.Message, `"`+vg+`" not found`) {
+		return Group{}, fmt.Errorf("%s: %w", vg, ErrNoGroup)
+	} else if err != nil {
+		return Group{}, err
+	}
+	g, err := r.group(nameOfNumber)
+	if err != nil {
+		return Group{}, fmt.Errorf("read LVM's report on %s: %w", vg, err)
+	}
+	return g, nil
+}
+
+func layerOf(disk string) string {
+	switch {
+	case strings.HasPrefix(attribute(disk, "dm/uuid"), "CRYPT-"):
+		return "dm-crypt"
+	case strings.HasPrefix(disk, "md"):
+		return "software RAID"
+	case strings.HasPrefix(disk, "dm-"), strings.HasPrefix(disk, "bcache"):
+		return "a layer of other devices"
+	}
+	return ""
+}
+
+// Current says whether a group that was read earlier still holds. It runs no command: every change to a
+// group rewrites the metadata header, with its checksum, on the group's devices.
+func (n *Node) Current(g Group) bool { return g.Stamp != 0 && g.Stamp == stamp(g, n.configFiles()) }
+
+func stamp(g Group, configFiles string) uint64 {
+	sum := fnv.New64a()
+	fmt.Fprint(sum, configFiles)
+	// A copy of a physical volume changes what LVM allows. udev's records show one with no read of a foreign disk.
+	disks, _ := os.ReadDir(sysBlock)
+	for _, d := range disks {
+		record, _ := os.ReadFile("/run/udev/data/b" + attribute(d.Name(), "dev"))
+		if bytes.Contains(record, []byte("ID_FS_TYPE=LVM2_member")) && !slices.Contains(Devices(g.PVs), "/dev/"+d.Name()) {
+			fmt.Fprint(sum, d.Name())
+		}
+	}
+	for _, pv := range g.PVs {
+		head, err := readHead(pv.Device)
+		if err != nil {
+			return 0
+		}
+		sum.Write(head)
+		fmt.Fprint(sum, sizeOf(kernelName(pv.Device)))
+	}
+	for _, lv := range g.LVs { // activation is not in the metadata
+		fmt.Fprint(sum, sizeOf(kernelName(DevicePath(g.Name, lv.Name))) > 0)
+	}
+	return sum.Sum64()
+}

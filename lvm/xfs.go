@@ -1,0 +1,72 @@
+package lvm
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+// The requests and offsets are from the kernel's fs.h and xfs_fs.h.
+const (
+	getLabel    = 0x81009431 // FS_IOC_GETFSLABEL
+	setLabel    = 0x41009432 // FS_IOC_SETFSLABEL
+	xfsGeometry = 0x80705864 // XFS_IOC_FSGEOMETRY_V1
+
+	realtimeInherit = 0x100 // FS_XFLAG_RTINHERIT
+)
+
+// xfsMkfsArgs aims at 128 allocation groups at the maximum size, because a growth adds groups and never enlarges them.
+// mkfs insists on two groups, so the first may take all but a small second one, which the first growth completes.
+func xfsMkfsArgs(size, maxSize int64) []string {
+	const stripe, smallGroup, largestGroup = 256 << 10, 64 << 20, 1 << 40
+	args, log := []string{"-q", "-f", "-K"}, "agnum=0"
+	if size < 8*smallGroup {
+		return args
+	}
+	// An odd number of stripes begins each group on another volume.
+	group := min(max(size/4+2*stripe, maxSize/128), size-smallGroup, largestGroup)/(2*stripe)*(2*stripe) - stripe
+	if bytes := journalSize(size, maxSize/2048); bytes > size/2048 {
+		log += fmt.Sprint(",size=", bytes)
+	}
+	return append(args, "-d", fmt.Sprint("agsize=", group), "-l", log)
+}
+
+func xfsGrowArgs(m Mount) ([]string, error) { return []string{"-d", m.Path}, nil }
+
+// xfsSpan fails for a filesystem that has shut itself down.
+func xfsSpan(m Mount) (int64, error) {
+	geometry := make([]byte, 112)
+	err := ioctl(m.Path, xfsGeometry, geometry)
+	blockSize, blocks := binary.NativeEndian.Uint32(geometry), binary.NativeEndian.Uint64(geometry[32:])
+	return int64(blocks) * int64(blockSize), err
+}
+
+func xfsLimit(m Mount) (Limit, error) {
+	flags, _, err := topAttributes(m.Path)
+	switch {
+	case errors.Is(err, unix.EIO):
+		return Limit{}, &Refusal{"the XFS at " + m.Path + " has shut down after an error", "see the kernel's log, unmount it, and run xfs_repair"}
+	case err == nil && flags&realtimeInherit != 0:
+		return Limit{}, &Refusal{"the XFS at " + m.Path + " keeps its files on a realtime device", "grow that device by hand"}
+	}
+	return unlimited(), err
+}
+
+// Checkpoint must follow a growth at once. XFS leaves its new size in the log for half a minute or so, and a
+// kernel before 6.12 cannot replay writes to the new space from there: after a crash it refuses to mount.
+// Setting the label, to what it is, writes the superblock out and stops no writer, as a freeze would.
+func (n *Node) Checkpoint(m Mount) error {
+	if m.Filesystem != "xfs" {
+		return nil
+	}
+	label := make([]byte, 256)
+	err := ioctl(m.Path, getLabel, label)
+	if errors.Is(err, unix.ENOTTY) { // before 4.18
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return ioctl(m.Path, setLabel, label)
+}
