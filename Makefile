@@ -5,7 +5,7 @@ export CGO_ENABLED := 0
 VERSION ?= $(shell packaging/version.sh)
 LDFLAGS := -s -w -X main.version=$(VERSION)
 
-.PHONY: help build demo test test-unit test-sabotage test-services test-guest test-engines test-long test-model check lint bench lab-deps npm clean
+.PHONY: help build demo test test-unit test-race test-sabotage test-services test-guest test-engines test-long test-model check lint vulncheck bench lab-deps npm clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -20,10 +20,14 @@ build: assets ## Build the programs into bin/
 demo: lab-deps build ## Watch a real filesystem grow under load, in a QEMU guest
 	@bin/highwater-lab demo
 
-test: test-unit test-sabotage test-services test-guest ## Run the tests, installing what they need
+test: test-unit test-race test-sabotage test-services test-guest ## Run the tests, installing what they need
 
 test-unit: assets ## Run the tests that need nothing but Go
 	go test ./...
+
+test-race: assets ## Run the agent's and the server's tests under the race detector; needs gcc
+	@command -v gcc >/dev/null || scripts/apt-install.sh gcc libc6-dev
+	CGO_ENABLED=1 HIGHWATER_SCHEDULES=40 go test -race -timeout 30m ./agent/... ./controlplane/...
 
 test-services: assets ## Run the tests that need PostgreSQL or Chromium
 	@scripts/server-deps.sh && scripts/browser-deps.sh
@@ -58,6 +62,9 @@ check: lint test-unit ## Lint, and run the tests that need nothing but Go
 lint: lint-dashboard ## Run go vet and golangci-lint on all code, and the dashboard's checks
 	go vet -tags guest,inguest,bench,sabotage,services,engines,packages ./...
 	golangci-lint run
+
+vulncheck: assets ## Look for known vulnerabilities in what the programs use; needs the network
+	go run golang.org/x/vuln/cmd/govulncheck@v1.1.4 ./cmd/highwater-agent ./cmd/agentctl ./cmd/highwater-server
 
 lab-deps:
 	@scripts/lab-deps.sh

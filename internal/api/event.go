@@ -44,7 +44,7 @@ type Event struct {
 
 // Cause is the trigger that started a growth, with the numbers that it saw.
 type Cause struct {
-	// Trigger is fixed, trend, inodes, manual or recovery; for a shrink, low-use or manual.
+	// Trigger is fixed, trend, inodes, metadata, manual or recovery; for a shrink, low-use or manual.
 	Trigger     string  `json:"trigger"`
 	Reason      string  `json:"reason"`
 	Used        Size    `json:"used_bytes"`

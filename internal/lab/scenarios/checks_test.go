@@ -38,8 +38,8 @@ func TestNothingIsBoughtForAMountThatCannotGrow(t *testing.T) {
 	n.refused("64bit", "expand", "/data", "--to", "20TiB")
 	conf := func(text string) string { return "echo '" + text + "' >/etc/lvm/lvmlocal.conf" }
 	for _, c := range []struct{ reason, set, undo string }{
-		{"filter", conf(`devices { global_filter = ["a|^` + device + `$|", "r|.*|"] }`), conf("")},
-		{"metadata_read_only", conf(`global { metadata_read_only = 1 }`), conf("")},
+		{"filter", conf(`devices { global_filter = ["a|^` + device + `$|", "r|.*|"] }`), conf("local {}")},
+		{"metadata_read_only", conf(`global { metadata_read_only = 1 }`), conf("local {}")},
 		{"not resizable", `vgchange --resizeable n v`, `vgchange --resizeable y v`},
 		{"limit of physical volumes", `vgchange --maxphysicalvolumes 1 v`, `vgchange --maxphysicalvolumes 0 v`},
 		{"a copy of", `dd if=` + device + ` of=` + spare + ` bs=1M count=1 conv=fsync; udevadm settle; pvscan --cache`, `wipefs -a ` + spare + `; udevadm settle`},
@@ -58,7 +58,7 @@ func TestNothingIsBoughtForAMountThatCannotGrow(t *testing.T) {
 		n.refused("filter", "init", "/new")
 		n.Sh(conf(`activation { volume_list = ["v"] }`))
 		n.refused("volume_list", "init", "/new")
-		n.Sh(conf("") + `; rmmod btrfs; echo 'install btrfs /bin/false' >/etc/modprobe.d/deny.conf`)
+		n.Sh(conf("local {}") + `; rmmod btrfs; echo 'install btrfs /bin/false' >/etc/modprobe.d/deny.conf`)
 		n.refused("cannot load btrfs", "init", "/new", "--fs", "btrfs")
 	})
 	if made := n.Cloud.Created(); made != 0 {
@@ -96,7 +96,9 @@ for i in range(9000):
 func TestMountComesBackAfterARename(t *testing.T) {
 	n := start(t)
 	n.ctl("init", "/data", "--size", "20GiB", "--fs", "btrfs")
-	n.Sh(`vgrename "$1" renamed; agentctl doctor; agentctl expand /data --by 1GiB; echo mine >/data/file`, n.mount("/data").VG)
+	// A newer systemd unmounts a filesystem whose device is renamed.
+	n.Sh(`vgrename "$1" renamed; udevadm settle; sleep 2; mountpoint /data || mount /data
+		agentctl expand /data --by 1GiB; echo mine >/data/file`, n.mount("/data").VG)
 	n.Reboot()
 	n.awaitCalm()
 	n.Sh(`grep -q mine /data/file; cp /etc/fstab /root/fstab`)
