@@ -64,7 +64,7 @@ lint: lint-dashboard ## Run go vet and golangci-lint on all code, and the dashbo
 	golangci-lint run
 
 vulncheck: assets ## Look for known vulnerabilities in what the programs use; needs the network
-	go run golang.org/x/vuln/cmd/govulncheck@v1.1.4 ./cmd/highwater-agent ./cmd/agentctl ./cmd/highwater-server
+	go run golang.org/x/vuln/cmd/govulncheck@v1.11.0 ./cmd/highwater-agent ./cmd/agentctl ./cmd/highwater-server
 
 lab-deps:
 	@scripts/lab-deps.sh
