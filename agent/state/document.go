@@ -43,6 +43,9 @@ func Open[T any](storage Storage, saved func(error)) (*Document[T], error) {
 	if err != nil {
 		return nil, err
 	}
+	if node, ok := any(&e.Data).(*Node); ok { // the other documents hold no time that is waited on
+		node.addMonotonic()
+	}
 	d.value.Store(&e.Data)
 	return d, d.Update(func(*T) {})
 }
@@ -58,6 +61,7 @@ func (d *Document[T]) Update(change func(*T)) error {
 	if err != nil {
 		return err
 	}
+	keepMonotonic(d.Get(), &e.Data)
 	change(&e.Data)
 	raw, err := json.Marshal(e)
 	if err != nil {
