@@ -13,10 +13,14 @@ import (
 
 func (*Handler) healthy(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
 
-// ready is open to all, so it costs no query: the fleet's mirror asks the database twice a second.
+// ready is open to all, so it costs no query: the fleet's mirror reads twice a second, and the lease is written every second.
 func (h *Handler) ready(w http.ResponseWriter, _ *http.Request) {
 	if !h.Fleet.Current() {
 		http.Error(w, "the database is unavailable", http.StatusServiceUnavailable)
+		return
+	}
+	if !h.Store.Writable() {
+		http.Error(w, "the database cannot be written: check its free space, and that it is not read-only", http.StatusServiceUnavailable)
 		return
 	}
 	fmt.Fprintln(w, "ok")

@@ -28,6 +28,7 @@ type Store struct {
 	queue chan *delivery
 	// reachable is since when Tidy has not missed the database.
 	reachable atomic.Int64
+	writes    writes
 	// open is held for reading by every transaction.
 	open    sync.RWMutex
 	closing context.Context
@@ -95,7 +96,11 @@ func (s *Store) transact(ctx context.Context, a access, work func(tx) error) err
 	if err := cmp.Or(s.closing.Err(), ctx.Err()); err != nil {
 		return unavailable(err)
 	}
-	return s.engine.transact(ctx, a, work)
+	err := s.engine.transact(ctx, a, work)
+	if a >= aside {
+		s.writes.note(err, s.now())
+	}
+	return err
 }
 
 // run is one transaction, within the store's patience.
