@@ -39,13 +39,7 @@ func (m *mount) status() api.Mount {
 	if s.Activity = m.progress.current(); s.Activity == "" && r.Job != nil {
 		s.Activity = fmt.Sprintf("Waiting to go on with the %s", r.Job.Kind)
 	}
-	if now := m.gauge.get(); now.usage != nil {
-		u := now.usage
-		s.Usage = &api.Usage{Size: api.Size(u.Size), Used: api.Size(u.Used), Free: api.Size(u.Size - u.Used), Inodes: u.Inodes, InodesUsed: u.InodesUsed, Rate: now.rate}
-		if now.rate >= minRate {
-			s.Usage.SecondsToFull = new(float64(u.Size-u.Used) / now.rate)
-		}
-	}
+	s.Usage = m.gauge.get().apiUsage()
 	if g, self := m.group.Load(), m.self.Load(); g != nil && self != nil {
 		members, _ := m.members(*g, m.lastDescribed())
 		for _, v := range members {

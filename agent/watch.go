@@ -87,6 +87,22 @@ type reading struct {
 	age        time.Duration
 }
 
+// apiUsage is nil without a reading.
+func (r reading) apiUsage() *api.Usage {
+	u := r.usage
+	if u == nil {
+		return nil
+	}
+	usage := &api.Usage{
+		Size: api.Size(u.Size), Used: api.Size(u.Used), Free: api.Size(u.Size - u.Used),
+		Inodes: u.Inodes, InodesUsed: u.InodesUsed, Rate: r.rate,
+	}
+	if r.rate >= minRate {
+		usage.SecondsToFull = new(float64(usage.Free) / r.rate)
+	}
+	return usage
+}
+
 func (g *gauge) get() reading {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -101,13 +117,16 @@ func (g *gauge) get() reading {
 func (m *mount) sample(ctx context.Context) {
 	var known *lvm.Usage
 	var failing, firing bool
+	danger := newDanger(m.Agent, m.path)
 	for {
 		select {
 		case <-m.sampleDue:
 		case <-ctx.Done():
 			return
 		}
-		if r := m.record(); r.Forgotten || !r.Live() {
+		r := m.record()
+		if r.Forgotten || !r.Live() {
+			danger.reset()
 			m.gauge.set(nil)
 			m.note("watch", api.Info, nil)
 			known = nil
@@ -124,6 +143,7 @@ func (m *mount) sample(ctx context.Context) {
 		if firing || was {
 			m.triggered.send()
 		}
+		danger.observe(m.gauge.get(), r.Paused, firing || r.Job != nil && r.Job.Kind == api.EventGrow)
 	}
 }
 

@@ -20,6 +20,9 @@ const (
 	EventForget    EventKind = "forget"
 	EventDestroy   EventKind = "destroy"
 	EventRecover   EventKind = "recover"
+	// EventFull is when a mount became full. The EventFullEnded that follows has for how long, in Seconds.
+	EventFull      EventKind = "full"
+	EventFullEnded EventKind = "full-ended"
 )
 
 // Event is one entry of an agent's history.

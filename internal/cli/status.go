@@ -97,7 +97,9 @@ func printMounts(w io.Writer, mounts []api.Mount) {
 			cost = fmt.Sprintf("%.2f", m.MonthlyCost)
 		}
 		state := cmp.Or(m.Activity, "watching")
-		if m.Paused {
+		if i := slices.IndexFunc(m.Conditions, api.Condition.IsDanger); i >= 0 {
+			state = m.Conditions[i].Name
+		} else if m.Paused {
 			state = cmp.Or(m.Activity, "paused")
 		} else if len(m.Conditions) > 0 && m.Conditions[0].Severity != api.Info {
 			state = m.Conditions[0].Name
@@ -132,7 +134,11 @@ func printVolumes(w io.Writer, mounts []api.Mount) {
 
 func printConditions(w io.Writer, where string, conditions []api.Condition) {
 	for _, c := range conditions {
-		fmt.Fprintf(w, "\n%s: %s on %s, for %s\n  Cause: %s\n  Cure:  %s\n", c.Severity, c.Name, where, roughly(time.Since(c.Since).Seconds()), c.Cause, c.Cure)
+		lasted := ""
+		if !c.Since.IsZero() { // the server does not know since when a danger that it worked out has held
+			lasted = ", for " + roughly(time.Since(c.Since).Seconds())
+		}
+		fmt.Fprintf(w, "\n%s: %s on %s%s\n  Cause: %s\n  Cure:  %s\n", c.Severity, c.Name, where, lasted, c.Cause, c.Cure)
 	}
 }
 

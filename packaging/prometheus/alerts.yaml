@@ -9,8 +9,19 @@ groups:
         annotations:
           summary: "The agent on {{ $labels.instance }} does not answer, so its disks may not grow"
           description: See systemctl status highwater-agent.
+      # The agent has judged the time to full, so this does not wait. It goes on firing while the agent does not answer.
+      - alert: HighwaterAboutToFill
+        expr: |
+          max by (job, instance, mount) (
+            max_over_time(highwater_condition{condition=~"about-to-fill|full"}[2m])
+            or ALERTS{alertname="HighwaterAboutToFill"} and on (job, instance) up == 0
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.mount }} on {{ $labels.instance }} is full or about to fill"
+          description: agentctl status gives the cause and the cure.
       - alert: HighwaterCannotGrow
-        expr: highwater_condition{severity="critical"} == 1
+        expr: highwater_condition{severity="critical",condition!~"about-to-fill|full"} == 1
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -26,7 +37,7 @@ groups:
       - alert: HighwaterAlmostFull
         expr: highwater_used_bytes / highwater_size_bytes > 0.97
         for: 2m
-        labels: {severity: critical}
+        labels: {severity: warning}
         annotations:
           summary: "{{ $labels.mount }} on {{ $labels.instance }} is over 97% full"
           description: agentctl status says why it has not grown.

@@ -5,6 +5,27 @@ evaluation_interval: 1m
 tests:
   - interval: 1m
     input_series:
+      - series: highwater_condition{job="highwater-agent",instance="n1",mount="/scratch",condition="about-to-fill",severity="critical"}
+        values: _x10 1 stale
+      - series: highwater_condition{job="highwater-agent",instance="n1",mount="/scratch",condition="full",severity="critical"}
+        values: _x11 1+0x4 stale
+      - series: up{job="highwater-agent",instance="n1"}
+        values: 1+0x15 0+0x14 1+0x5
+    alert_rule_test:
+      - {alertname: HighwaterAboutToFill, eval_time: 9m}
+      - alertname: HighwaterAboutToFill
+        eval_time: 10m
+        exp_alerts: &about-to-fill
+          - exp_labels: {job: highwater-agent, instance: n1, mount: /scratch, severity: critical}
+            exp_annotations:
+              summary: "/scratch on n1 is full or about to fill"
+              description: agentctl status gives the cause and the cure.
+      - {alertname: HighwaterAboutToFill, eval_time: 11m, exp_alerts: *about-to-fill}
+      - {alertname: HighwaterCannotGrow, eval_time: 15m}
+      - {alertname: HighwaterAboutToFill, eval_time: 30m, exp_alerts: *about-to-fill}
+      - {alertname: HighwaterAboutToFill, eval_time: 32m}
+  - interval: 1m
+    input_series:
       - series: up{job="highwater-agent",instance="n1"}
         values: 1+0x9 0+0x6
       - series: up{job="other",instance="n1"}
@@ -59,7 +80,7 @@ tests:
       - alertname: HighwaterAlmostFull
         eval_time: 12m
         exp_alerts:
-          - exp_labels: {instance: n1, mount: /scratch, severity: critical}
+          - exp_labels: {instance: n1, mount: /scratch, severity: warning}
             exp_annotations:
               summary: "/scratch on n1 is over 97% full"
               description: agentctl status says why it has not grown.
