@@ -16,6 +16,8 @@ const (
 	maxGap = time.Minute
 	// groupEvery is the least time between two notifications of one kind and status.
 	groupEvery = time.Minute
+	// willFillEvery replaces it for a mount that is about to fill, which may not have a minute.
+	willFillEvery = 10 * time.Second
 	// An alert that returns within flapWindow must then be gone for flapClear.
 	flapWindow = time.Hour
 	flapClear  = 30 * time.Minute
@@ -54,7 +56,10 @@ type topic struct{ status, kind string }
 // decide moves what has lasted long enough into the state and the outbox, and says whether there was any.
 func (a *Alerter) decide(seen findings, w World) bool {
 	now, news := w.Now, map[topic][]api.Alert{}
-	open := func(t topic) bool { return now.Sub(a.timers.sent[t]) >= groupEvery }
+	open := func(t topic) bool {
+		since := now.Sub(a.timers.sent[t])
+		return since >= groupEvery || t == topic{statusFiring, KindWillFill} && since >= willFillEvery
+	}
 	for _, key := range a.over(seen, now) {
 		if t := (topic{statusResolved, a.state.Firing[key].Kind}); open(t) {
 			news[t] = append(news[t], resolution(key, a.state.Firing[key], seen))
@@ -103,7 +108,7 @@ func (a *Alerter) over(seen findings, now time.Time) (keys []string) {
 	}
 	gone := map[string]time.Time{}
 	for key, entry := range a.state.Firing {
-		if _, holds := seen.byKey[key]; holds || seen.frozen(entry.Kind, entry.nodeID(key)) {
+		if _, holds := seen.byKey[key]; holds || seen.held[key] || seen.frozen(entry.Kind, entry.nodeID(key)) {
 			continue
 		}
 		wait := a.settings.ClearAfter
@@ -125,7 +130,11 @@ func (a *Alerter) lasting(seen findings, now time.Time) (alerts []api.Alert) {
 		if old := a.state.Firing[key]; found.holding || seen.frozen(found.Kind, found.NodeID) || old != nil && urgency(found.Kind) <= urgency(old.Kind) {
 			continue
 		}
-		if raised[key] = cmp.Or(a.timers.raised[key], now); now.Sub(raised[key]) >= max(a.settings.FireAfter, found.after) {
+		wait := max(a.settings.FireAfter, found.after)
+		if found.latest != nil {
+			wait = min(wait, *found.latest)
+		}
+		if raised[key] = cmp.Or(a.timers.raised[key], now); now.Sub(raised[key]) >= wait {
 			found.Since = cmp.Or(found.Since, raised[key])
 			alerts = append(alerts, found.Alert)
 		}

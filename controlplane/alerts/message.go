@@ -22,7 +22,7 @@ const slackListed = 5
 func title(kind string) string {
 	switch kind {
 	case KindWillFill:
-		return "will fill and cannot grow"
+		return "full or about to fill"
 	case KindAtMaximum:
 		return "at the maximum"
 	case KindSpend:

@@ -29,8 +29,8 @@ const (
 )
 
 const (
-	// fullPercent counts as full, though nothing fills any more: the writers have failed by then.
-	fullPercent = 99
+	// crowdedPercent is the use from which a mount that cannot grow keeps its alert, though nothing fills: its writers may have failed.
+	crowdedPercent = 90
 	// clearShare is how far under its limit a figure of the fleet must fall to clear.
 	clearShare = 0.95
 	// blockedFor is how long a blocked set of orphans is taken for a growth or a move in progress.
@@ -46,13 +46,17 @@ type finding struct {
 	holding bool
 	// after replaces Settings.FireAfter if it is longer.
 	after time.Duration
+	// latest, if set, is the longest that the alert may wait.
+	latest *time.Duration
 }
 
 // findings is all that one World shows.
 type findings struct {
 	byKey map[string]finding
 	// silent has an entry for each node that has not ended.
-	silent       map[string]bool
+	silent map[string]bool
+	// held has the keys whose alerts may not clear, though their cause does not show.
+	held         map[string]bool
 	orphansKnown bool
 }
 
@@ -71,7 +75,10 @@ func (f findings) frozen(kind, nodeID string) bool {
 }
 
 func (a *Alerter) examine(w World) findings {
-	f := findings{byKey: map[string]finding{}, silent: map[string]bool{}, orphansKnown: !w.Orphans.Enabled || w.Orphans.Checked != nil}
+	f := findings{
+		byKey: map[string]finding{}, silent: map[string]bool{}, held: map[string]bool{},
+		orphansKnown: !w.Orphans.Enabled || w.Orphans.Checked != nil,
+	}
 	if w.Nodes != nil {
 		for n := range w.Nodes {
 			f.silent[n.Node.ID] = n.Node.Presence == api.Silent
@@ -139,39 +146,66 @@ func (a *Alerter) examineNode(f findings, n NodeView, now time.Time) {
 			Kind: KindGrowthFailing, Severity: api.Critical, Since: c.Since, Summary: "growth is failing (" + c.Name + "): " + c.Cause, Cure: c.Cure,
 		}})
 	}
+	inDanger := false
+	for _, m := range n.Mounts {
+		slot, outlook := digest(m.Path), api.Outlook{Mount: m, Node: n.Conditions, FullWithin: a.settings.FullWithin}
+		if danger, ok := outlook.Danger(); ok {
+			add(slot, willFill(outlook, danger))
+			inDanger = true
+			continue
+		}
+		if c, ok := fault(m.Conditions); ok {
+			add(slot, growthFailing(m.Path, c))
+		}
+		if key := n.Node.ID + "/" + slot; a.state.Firing[key] != nil && unproven(outlook) {
+			f.held[key], inDanger = true, inDanger || a.state.Firing[key].Kind == KindWillFill
+		}
+	}
 	if found, ok := a.examinePause(n, now); ok {
+		found.holding = found.holding || inDanger // the mount's own alert says so
 		add("paused", found)
 	}
-	for _, m := range n.Mounts {
-		if found, ok := a.examineMount(m); ok {
-			add(digest(m.Path), found)
-		}
+	if inDanger {
+		f.held[n.Node.ID+"/node"], f.held[n.Node.ID+"/paused"] = true, true
 	}
 }
 
-func (a *Alerter) examineMount(m api.Mount) (finding, bool) {
-	c, faulty := fault(m.Conditions)
-	alert := api.Alert{Kind: KindGrowthFailing, Severity: api.Critical, Path: m.Path, Since: c.Since, Cure: c.Cure}
-	observed := slices.IndexFunc(m.Conditions, func(c api.Condition) bool { return c.Name == "would-grow" })
-	switch outlook := a.outlook(m); {
-	case faulty && outlook != "":
-		alert.Kind, alert.Summary = KindWillFill, fmt.Sprintf("%s %s, and cannot grow (%s): %s", m.Path, outlook, c.Name, c.Cause)
-	case faulty && c.Name == "at-maximum":
-		alert.Kind, alert.Summary = KindAtMaximum, c.Cause
-	case faulty:
-		alert.Summary = fmt.Sprintf("%s cannot grow (%s): %s", m.Path, c.Name, c.Cause)
-	case observed >= 0:
-		c = m.Conditions[observed]
-		alert.Kind, alert.Since, alert.Cure = KindWillFill, c.Since, c.Cure
-		alert.Summary = fmt.Sprintf("%s %s, and the agent only observes", m.Path, cmp.Or(outlook, "needs to grow"))
-		return finding{Alert: alert, holding: outlook == ""}, true
-	case m.Usage == nil:
-		alert.Summary = m.Path + " has no reading"
-		return finding{Alert: alert, holding: true}, true
-	default:
-		return finding{}, false
+// unproven says that a mount shows no danger, and is not known to be safe either.
+func unproven(o api.Outlook) bool {
+	blocker, blocked := o.Blocker()
+	return o.Mount.Usage == nil || blocked && (blocker.Name != "paused" || o.Mount.Usage.Percent() >= crowdedPercent)
+}
+
+// willFill waits for at most a quarter of the time that is left.
+func willFill(o api.Outlook, danger api.Condition) finding {
+	found := finding{Alert: api.Alert{
+		Kind: KindWillFill, Severity: api.Critical, Path: o.Mount.Path, Since: danger.Since, Summary: danger.Cause, Cure: danger.Cure,
+	}}
+	if u := o.Mount.Usage; danger.Name == api.ConditionFull {
+		found.latest = new(time.Duration(0))
+	} else if u != nil && u.SecondsToFull != nil {
+		left := time.Duration(*u.SecondsToFull * float64(time.Second))
+		found.latest, found.Summary = new(left/4), fmt.Sprintf("%s, with about %s left", found.Summary, roughly(left))
 	}
-	return finding{Alert: alert}, true
+	if blocker, _ := o.Blocker(); blocker.Cause != "" {
+		found.Summary += ": " + blocker.Cause
+	}
+	return found
+}
+
+func roughly(d time.Duration) string {
+	if d < 2*time.Minute {
+		return fmt.Sprintf("%.0f s", d.Seconds())
+	}
+	return fmt.Sprintf("%.0f min", d.Minutes())
+}
+
+func growthFailing(path string, c api.Condition) finding {
+	alert := api.Alert{Kind: KindAtMaximum, Severity: api.Critical, Path: path, Since: c.Since, Summary: c.Cause, Cure: c.Cure}
+	if c.Name != "at-maximum" {
+		alert.Kind, alert.Summary = KindGrowthFailing, fmt.Sprintf("%s cannot grow (%s): %s", path, c.Name, c.Cause)
+	}
+	return finding{Alert: alert}
 }
 
 func (a *Alerter) examinePause(n NodeView, now time.Time) (finding, bool) {
@@ -180,38 +214,14 @@ func (a *Alerter) examinePause(n NodeView, now time.Time) (finding, bool) {
 	}
 	since := cmp.Or(n.PausedSince, now)
 	alert := api.Alert{Kind: KindPaused, Severity: api.Warning, Since: since, Summary: "paused since " + stamp(since), Cure: "resume it, on the dashboard or with agentctl"}
-	for _, m := range n.Mounts {
-		if _, faulty := fault(m.Conditions); faulty || !m.Paused {
-			continue
-		}
-		if outlook := a.outlook(m); outlook != "" {
-			alert.Kind, alert.Severity, alert.Path, alert.Summary = KindWillFill, api.Critical, m.Path, m.Path+" "+outlook+", and is paused"
-			return finding{Alert: alert}, true
-		}
-	}
 	return finding{Alert: alert, holding: a.settings.PausedFor == 0 || now.Sub(since) < a.settings.PausedFor}, true
 }
 
-// fault picks the first critical condition. Names that this server does not know count too.
 func fault(conditions []api.Condition) (api.Condition, bool) {
-	for _, c := range conditions {
-		if c.Severity == api.Critical && !slices.Contains([]string{"instance-ending", "stopping", "silent", "paused"}, c.Name) {
-			return c, true
-		}
+	if i := slices.IndexFunc(conditions, api.Condition.IsFault); i >= 0 {
+		return conditions[i], true
 	}
 	return api.Condition{}, false
-}
-
-// outlook is empty unless the mount is about to fill.
-func (a *Alerter) outlook(m api.Mount) string {
-	switch u := m.Usage; {
-	case u == nil || u.Size <= 0:
-	case u.Percent() >= fullPercent:
-		return fmt.Sprintf("is %.0f%% full", u.Percent())
-	case u.SecondsToFull != nil && *u.SecondsToFull < a.settings.FullWithin.Seconds():
-		return fmt.Sprintf("will fill in about %.0f min", max(1, *u.SecondsToFull/60))
-	}
-	return ""
 }
 
 // urgency orders the kinds that can share a key. An alert is sent again only when this rises.

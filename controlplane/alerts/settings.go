@@ -51,7 +51,7 @@ type Webhook struct {
 
 // Defaults has no webhook and no limit on the fleet.
 func Defaults() Settings {
-	return Settings{PausedFor: 4 * time.Hour, FullWithin: time.Hour, FireAfter: 30 * time.Second, ClearAfter: 2 * time.Minute}
+	return Settings{PausedFor: 4 * time.Hour, FullWithin: api.DefaultFullWithin, FireAfter: 30 * time.Second, ClearAfter: 2 * time.Minute}
 }
 
 // Validate reports the first setting at fault, by its key.

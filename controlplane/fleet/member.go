@@ -63,7 +63,10 @@ func (f *Fleet) price(like api.Volume, gib int) float64 {
 }
 
 func worstFirst(list []api.Condition) []api.Condition {
-	slices.SortStableFunc(list, func(a, b api.Condition) int { return b.Severity.Rank() - a.Severity.Rank() })
+	rank := func(c api.Condition) int {
+		return 3*c.Severity.Rank() + slices.Index([]string{api.ConditionAboutToFill, api.ConditionFull}, c.Name)
+	}
+	slices.SortStableFunc(list, func(a, b api.Condition) int { return rank(b) - rank(a) })
 	seen := map[string]bool{}
 	return slices.DeleteFunc(list, func(c api.Condition) bool {
 		twice := seen[c.Name]
@@ -93,6 +96,17 @@ func usage(r store.Reading, p api.Presence) api.Usage {
 	return u
 }
 
+// newDanger is a mount's danger, if its agent has not reported it: released agents do not, and full_within may be longer than theirs.
+// The last rate of a silent node counts, since nothing says that the writing has stopped.
+func (f *Fleet) newDanger(m *member, mount api.Mount, r store.Reading) (api.Condition, bool) {
+	if slices.ContainsFunc(mount.Conditions, api.Condition.IsDanger) {
+		return api.Condition{}, false
+	}
+	u := usage(r, api.Live)
+	mount.Usage = &u
+	return api.Outlook{Mount: mount, Node: m.State.Conditions, FullWithin: f.settings.Alerts.FullWithin}.Danger()
+}
+
 func (f *Fleet) row(m *member, p api.Presence) api.Node {
 	n := api.Node{
 		ID: m.ID, Name: m.Name, Cluster: m.State.Cluster, Instance: m.State.Instance, Version: m.State.Version, Simulated: m.State.Simulated,
@@ -100,8 +114,12 @@ func (f *Fleet) row(m *member, p api.Presence) api.Node {
 		Spare: m.spare.bytes, SpareMonthlyCost: m.spare.cost,
 	}
 	n.Instance.ID = m.Instance // as enrolled, whatever the node says now
+	conditions := m.conditions
 	for _, mount := range m.State.Mounts {
 		r, current := f.reading(m, mount.Path)
+		if c, ok := f.newDanger(m, mount, r); ok {
+			conditions = worstFirst(append([]api.Condition{c}, conditions...))
+		}
 		if n.Size, n.Used = n.Size+r.Size, n.Used+r.Used; !current {
 			continue
 		}
@@ -113,7 +131,6 @@ func (f *Fleet) row(m *member, p api.Presence) api.Node {
 			n.SecondsToFull = u.SecondsToFull
 		}
 	}
-	conditions := m.conditions
 	switch p {
 	case api.Ended:
 		conditions = nil
@@ -143,8 +160,12 @@ func (f *Fleet) detail(m *member, p api.Presence) api.NodeDetail {
 		mount := &d.Mounts[i]
 		mount.Usage, mount.MonthlyCost, mount.Volumes = nil, 0, slices.Clone(mount.Volumes)
 		mount.Spare, mount.Conditions = f.spareOf(*mount), append([]api.Condition{}, mount.Conditions...)
-		if r, current := f.reading(m, mount.Path); current {
+		r, current := f.reading(m, mount.Path)
+		if current {
 			mount.Usage = new(usage(r, p))
+		}
+		if c, ok := f.newDanger(m, *mount, r); ok && p != api.Ended {
+			mount.Conditions = slices.Insert(mount.Conditions, 0, c)
 		}
 		for j, v := range mount.Volumes {
 			mount.Volumes[j].MonthlyCost = f.price(v, v.GiB)
@@ -166,7 +187,7 @@ func byAttention(a, b *api.Node) int {
 		if !needsAttention(n) {
 			return 0, nil
 		}
-		if n.Fullest != nil && *n.Fullest >= 99.9 {
+		if slices.Contains(n.Conditions, api.ConditionFull) || n.Fullest != nil && *n.Fullest >= 99.9 {
 			return 1 + n.Severity.Rank(), new(0.0) // it has no rate any more, since nothing can be written
 		}
 		return 1 + n.Severity.Rank(), n.SecondsToFull

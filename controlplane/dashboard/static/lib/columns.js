@@ -17,6 +17,9 @@ export function status(n) {
 /** A node that is not heard from has no present rate. @param {FleetNode} n @param {string} text */
 const ifLive = (n, text) => (n.presence === "live" ? text : none);
 
+/** @param {FleetNode} n */
+const fullIn = (n) => (n.conditions?.includes("full") ? "now" : n.seconds_to_full == null ? none : duration(n.seconds_to_full));
+
 /** @satisfies {Record<string, Column<FleetNode>>} */
 export const nodeColumns = {
   name: { label: "Node", sort: "name", kind: "title", cell: (n) => nodeLink(n.id, n.name, n.simulated, carried()) },
@@ -26,7 +29,7 @@ export const nodeColumns = {
   used: { label: "Used", sort: "used", order: "desc", kind: "number minor", cell: (n) => (n.fullest_percent == null ? none : bytes(n.used_bytes)) },
   size: { label: "Size", sort: "size", order: "desc", kind: "number", cell: (n) => (n.fullest_percent == null ? none : bytes(n.size_bytes)) },
   rate: { label: "Fill rate", sort: "rate", order: "desc", kind: "number minor", cell: (n) => (n.fullest_percent == null ? none : ifLive(n, rate(n.rate_bytes_per_second))) },
-  full: { label: "Full in", sort: "time_to_full", kind: "number", cell: (n) => (n.seconds_to_full == null ? none : ifLive(n, duration(n.seconds_to_full))) },
+  full: { label: "Full in", sort: "time_to_full", kind: "number", cell: (n) => ifLive(n, fullIn(n)) },
   cost: { label: "A month", sort: "cost", order: "desc", kind: "number minor", cell: (n) => money(n.monthly_cost_usd) },
   spare: {
     label: "Spare", sort: "spare", order: "desc", kind: "number minor",
@@ -36,7 +39,9 @@ export const nodeColumns = {
 };
 
 /** @type {Map<string, Tone>} */
-const eventTones = new Map([["failure", "critical"], ["would-grow", "warning"], ["discard", "warning"], ["grow", "info"], ["shrink", "info"]]);
+const eventTones = new Map([
+  ["failure", "critical"], ["full", "critical"], ["would-grow", "warning"], ["discard", "warning"], ["grow", "info"], ["shrink", "info"],
+]);
 
 /** @satisfies {Record<string, Column<FleetEvent>>} */
 export const eventColumns = {

@@ -69,6 +69,12 @@ function controls(node, mount) {
     h("button.primary", { name: "expand", onclick: () => expand(node, mount) }, "Expand…"));
 }
 
+/** A full mount has a fill rate of zero. @param {Mount} mount @param {NonNullable<Mount["usage"]>} usage @param {string} suffix */
+function forecast(mount, { seconds_to_full: seconds }, suffix) {
+  if (mount.conditions?.some((c) => c.name === "full")) return "full now";
+  return seconds == null ? "not filling" : `full in ${duration(seconds)}${suffix}`;
+}
+
 /** @param {FleetNode} node @param {Mount} mount */
 function figures(node, mount) {
   const { usage, max_bytes: max, monthly_cost_usd: cost, volumes: list } = mount;
@@ -78,7 +84,7 @@ function figures(node, mount) {
       usage ? `${percent((100 * usage.used_bytes) / (usage.size_bytes || 1))}${current ? ` · ${bytes(usage.size_bytes - usage.used_bytes)} free` : " when last seen"}` : "no reading"),
     figure("Capacity", usage ? bytes(usage.size_bytes) : none, usage && usage.size_bytes >= max ? "at its maximum" : `may grow to ${bytes(max)}`),
     figure("Fill rate", current ? rate(current.rate_bytes_per_second) : none,
-      !current ? "not known" : current.seconds_to_full == null ? "not filling" : `full in ${duration(current.seconds_to_full)} without growth`),
+      current ? forecast(mount, current, " without growth") : "not known"),
     figure("Cost a month", list ? money(cost) : none, list ? count(list.length, "volume") : "EC2 has not answered"),
     spareFigure(mount));
 }
@@ -101,7 +107,7 @@ function chart(node, data) {
     marks,
     forecast: usage ? {
       time, value: usage.used_bytes, rate: usage.rate_bytes_per_second, limit: usage.size_bytes,
-      label: usage.seconds_to_full == null ? "not filling" : `full in ${duration(usage.seconds_to_full)}`,
+      label: forecast(mount, usage, ""),
     } : undefined,
   });
 }

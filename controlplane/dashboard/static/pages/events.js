@@ -6,7 +6,10 @@ import { go, param, start } from "../lib/page.js";
 import { empty, filter, heading, select } from "../lib/parts.js";
 import { logPager, table } from "../lib/table.js";
 
-const kinds = ["grow", "shrink", "failure", "would-grow", "recover", "discard", "pause", "resume", "init", "adopt", "keep", "forget", "destroy"];
+const kinds = [
+  "grow", "shrink", "failure", "full", "full-ended", "would-grow", "recover", "discard",
+  "pause", "resume", "init", "adopt", "keep", "forget", "destroy",
+];
 const filters = ["node", "cluster", "kind", "path", "before"];
 const hours = new Map([["1h", 1], ["24h", 24], ["7d", 168]]);
 
