@@ -41,9 +41,10 @@ type danger struct {
 func newDanger(a *Agent, path string) *danger {
 	d := &danger{path: path, conditions: a.conditions, publish: a.publish, news: a.news}
 	for _, e := range a.History(path) {
-		if e.Kind == api.EventFull {
+		switch e.Kind {
+		case api.EventFull:
 			d.fullSince, d.unseen = time.Now().Add(-age(e.Time)), true
-		} else if e.Kind == api.EventFullEnded {
+		case api.EventFullEnded:
 			d.fullSince, d.unseen = time.Time{}, false
 		}
 	}

@@ -10,7 +10,7 @@ import (
 func keepMonotonic[T any](original, decoded *T) {
 	known := map[time.Time]time.Time{}
 	replaceTimes(reflect.ValueOf(original), func(t time.Time) time.Time {
-		if t != t.Round(0) { //nolint:staticcheck // Equal would ignore the reading
+		if t != t.Round(0) { // Equal would ignore the reading
 			known[t.UTC()] = t
 		}
 		return t
@@ -40,7 +40,7 @@ func replaceTimes(v reflect.Value, replace func(time.Time) time.Time) (changed b
 	case !v.IsValid() || !v.CanInterface():
 	case v.Type() == reflect.TypeFor[time.Time]():
 		old, _ := reflect.TypeAssert[time.Time](v)
-		if t := replace(old); t != old { //nolint:staticcheck // Equal would ignore the reading
+		if t := replace(old); t != old { // Equal would ignore the reading
 			v.Set(reflect.ValueOf(t))
 			return true
 		}
