@@ -15,9 +15,10 @@ const (
 	configScope = "@config"
 
 	// Every command overrules what lvm.conf could say about its output, and about where its errors go.
+	// The log is taken whole: LVM 2.03.16 prints broken JSON if its last entry is left out.
 	plainOutput = `log{verbose=0 silent=0 command_names=0 report_command_log=0} report{output_format="basic"}`
 	jsonOutput  = `log{verbose=0 silent=0 command_names=0 report_command_log=1 command_log_cols="log_type,log_message" ` +
-		`command_log_sort="log_seq_num" command_log_selection="log_type!=status"} ` +
+		`command_log_sort="log_seq_num" command_log_selection="all"} ` +
 		`report{output_format="json" compact_output=0 compact_output_cols="" buffered=1 headings=1 columns_as_rows=0 prefixes=0 ` +
 		`list_item_separator="," binary_values_as_numeric=1 mark_hidden_devices=1 two_word_unknown_device=0 pvs_sort="pv_name" ` +
 		`vgs_sort_full="vg_name" pvs_sort_full="pv_name" lvs_sort_full="lv_name" segs_sort_full="lv_uuid" pvsegs_sort_full="pvseg_start"}`

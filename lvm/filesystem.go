@@ -114,6 +114,9 @@ func (n *Node) Limit(m Mount) (Limit, error) {
 	} else if err := checkInstalled(MissingTool{fs.growTool, fs.pkg}); err != nil {
 		return Limit{}, err
 	}
+	if m.Filesystem == "xfs" {
+		n.xfsChecksGroupLengths() // slow the first time, and Checkpoint must be quick
+	}
 	own, err := fs.limit(m)
 	if err != nil {
 		return Limit{}, err

@@ -23,6 +23,7 @@ const minMetadataRoom = 2 << 10
 type reports struct {
 	Report []report
 	Log    []struct {
+		Type    string `json:"log_type"`
 		Message string `json:"log_message"`
 	}
 	messages string
@@ -93,7 +94,9 @@ func parseReports(out output, failure error) (r reports, err error) {
 	err = json.Unmarshal([]byte(out.stdout), &r)
 	r.messages = out.stderr
 	for _, entry := range r.Log {
-		r.messages += entry.Message + "\n"
+		if entry.Type != "status" {
+			r.messages += entry.Message + "\n"
+		}
 	}
 	if failed, ok := errors.AsType[*CommandError](failure); ok {
 		failed.Message = r.messages

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -33,6 +34,8 @@ type Node struct {
 	Observe func(argv []string, took time.Duration, err error)
 
 	knownConfig atomic.Pointer[config]
+	xfsCheck    sync.Once
+	xfsChecks   bool
 }
 
 // CommandError is a tool that failed.
@@ -91,7 +94,7 @@ func (n *Node) execute(lock *os.File, argv ...string) (out output, err error) {
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = lock, stdout, stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	start := time.Now()
-	failure := cmd.Run()
+	failure := runInOwnDomain(cmd)
 	if out.stdout, err = contents(stdout); err == nil {
 		out.stderr, err = contents(stderr)
 	}

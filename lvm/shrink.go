@@ -22,12 +22,7 @@ func (n *Node) CheckShrinkable(filesystem string) error {
 	if filesystem != "btrfs" {
 		return &Refusal{filesystem + " cannot shrink online", "only btrfs can, so copy the data to a mount made with agentctl init --fs btrfs"}
 	}
-	var system unix.Utsname
-	if err := unix.Uname(&system); err != nil {
-		return err
-	}
-	var major, minor int
-	if _, err := fmt.Sscanf(unix.ByteSliceToString(system.Release[:]), "%d.%d", &major, &minor); err != nil || major*1000+minor < 5014 {
+	if !kernelAtLeast(5, 14) {
 		return &Refusal{"this kernel cannot call off the shrinking of a btrfs", "use Linux 5.14 or later"}
 	}
 	return nil

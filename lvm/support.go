@@ -1,12 +1,16 @@
 package lvm
 
 import (
+	"bufio"
+	"bytes"
 	"context"
 	"fmt"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // moduleScope is a lock name that no volume group can have.
@@ -85,17 +89,24 @@ func (n *Node) loadModule(ctx context.Context, name, alternative string) error {
 	return nil
 }
 
-func selinuxEnabled() bool {
-	_, err := os.Stat("/sys/fs/selinux/enforce")
-	return err == nil
+func kernelAtLeast(major, minor int) bool {
+	var system unix.Utsname
+	var release [2]int
+	_ = unix.Uname(&system) // it cannot fail, and every release begins with two numbers
+	_, _ = fmt.Sscanf(unix.ByteSliceToString(system.Release[:]), "%d.%d", &release[0], &release[1])
+	return slices.Compare(release[:], []int{major, minor}) >= 0
 }
 
-// Relabel gives a new, mounted filesystem the SELinux labels that the policy has for its path.
-// Without one, no confined service could use it.
-func (n *Node) Relabel(ctx context.Context, m Mount) error {
-	if !selinuxEnabled() {
-		return nil
+func kernelHasSymbol(name string) bool {
+	f, err := os.Open("/proc/kallsyms")
+	if err != nil {
+		return false
 	}
-	_, err := n.run(ctx, m.VG, "restorecon", "-R", "-F", m.Path)
-	return err
+	defer f.Close()
+	for lines := bufio.NewScanner(f); lines.Scan(); {
+		if bytes.Contains(lines.Bytes(), []byte(name)) {
+			return true
+		}
+	}
+	return false
 }

@@ -58,7 +58,7 @@ func xfsLimit(m Mount) (Limit, error) {
 // kernel before 6.12 cannot replay writes to the new space from there: after a crash it refuses to mount.
 // Setting the label, to what it is, writes the superblock out and stops no writer, as a freeze would.
 func (n *Node) Checkpoint(m Mount) error {
-	if m.Filesystem != "xfs" {
+	if m.Filesystem != "xfs" || n.xfsChecksGroupLengths() {
 		return nil
 	}
 	label := make([]byte, 256)
@@ -69,4 +69,11 @@ func (n *Node) Checkpoint(m Mount) error {
 		return err
 	}
 	return ioctl(m.Path, setLabel, label)
+}
+
+// xfsChecksGroupLengths is true from Linux 6.5, and of older kernels that have that check added. Such a kernel must get
+// no checkpoint: it would compare the log's older, shorter last group with the new superblock, and refuse to mount.
+func (n *Node) xfsChecksGroupLengths() bool {
+	n.xfsCheck.Do(func() { n.xfsChecks = kernelAtLeast(6, 5) || kernelHasSymbol("xfs_validate_ag_length") })
+	return n.xfsChecks
 }

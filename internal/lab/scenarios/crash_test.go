@@ -148,15 +148,19 @@ func TestPowerCutDuringGrowth(t *testing.T) {
 	}
 }
 
-// Left alone, XFS would not mount again: its log holds writes to space that its superblock on disk does not know.
+// The log holds writes from before and after a growth. Linux 6.1 mounts it only if the new superblock is on disk,
+// and 6.12 only if that has not been written ahead of the rest.
 func TestPowerCutJustAfterXFSHasGrown(t *testing.T) {
 	n := start(t)
+	const write = `for i in $(seq $1 $2); do mkdir /data/$i; echo $i >/data/$i/file; sync /data/$i/file; done` // each directory goes to the next part of the disk
 	n.ctl("init", "/data", "--size", "20GiB")
-	n.ctl("expand", "/data", "--by", "20GiB")
-	n.Sh(`for i in $(seq 16); do mkdir /data/$i; echo $i >/data/$i/file; sync /data/$i/file; done`) // each directory goes to the next part of the disk
+	n.ctl("expand", "/data", "--by", "3GiB")
+	n.Sh(write, "1", "8")
+	n.ctl("expand", "/data", "--by", "40GiB")
+	n.Sh(write, "9", "24")
 	n.PowerCut()
 	n.awaitCalm()
-	n.Sh(`for i in $(seq 16); do test "$(cat /data/$i/file)" = $i; done`)
+	n.Sh(`for i in $(seq 24); do test "$(cat /data/$i/file)" = $i; done`)
 }
 
 func TestPowerCutDuringInitAndDestroy(t *testing.T) {

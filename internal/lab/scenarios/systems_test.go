@@ -73,11 +73,11 @@ func TestMainJobOnEachSystem(t *testing.T) {
 
 func (n node) shrinkBtrfs() {
 	n.t.Helper()
-	n.ctl("init", "/small", "--size", "3GiB", "--fs", "btrfs", "--set", "min_free=0", "--set", "trend_trigger=false")
+	n.ctl("init", "/small", "--size", "4GiB", "--fs", "btrfs", "--set", "min_free=0", "--set", "trend_trigger=false")
 	w := n.Write(labtest.Load{Dir: "/small", Rate: mib / 8, FileSize: mib / 8})
 	paid := n.provisionedGiB()
-	n.ctl("shrink", "/small", "--to", "1GiB")
-	if w.Stop(); n.provisionedGiB() != paid-2 || n.Size("/small") > gib {
+	n.ctl("shrink", "/small", "--to", "2GiB")
+	if w.Stop(); n.provisionedGiB() != paid-2 || n.Size("/small") > 2*gib {
 		n.t.Errorf("%d GiB are paid for, and were %d", n.provisionedGiB(), paid)
 	}
 }
@@ -152,7 +152,7 @@ func TestSELinuxEnforcing(t *testing.T) {
 	n.fillTo("/var/lib/postgresql", 70)
 	n.awaitGrowth("/var/lib/postgresql", 1)
 	n.Reboot()
-	n.Run("mountpoint", "/var/lib/postgresql")
+	n.Sh(`mountpoint /var/lib/postgresql; test -z "$(restorecon -nvR /etc/lvm /etc/fstab /run/lock /run/lvm | tee /dev/stderr)"`)
 	n.awaitCalm()
 }
 
