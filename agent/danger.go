@@ -65,6 +65,9 @@ func (d *danger) observe(r reading, paused, due bool) {
 		Mount: api.Mount{Path: d.path, Usage: u, Paused: paused, Conditions: slices.DeleteFunc(d.conditions.of(d.path), api.Condition.IsDanger)},
 		Node:  d.conditions.of(""), FullWithin: api.DefaultFullWithin, Waited: now.Sub(d.dueSince), InodeRate: r.inodeRate,
 	}
+	if r.usage.MetadataUsed > 0 {
+		o.MetadataFree, o.MetadataRate = &r.usage.MetadataFree, r.metadataRate
+	}
 	c, found := o.Danger()
 	if found {
 		d.lastAt, d.lastUsed = now, u.Used

@@ -34,6 +34,9 @@ type Outlook struct {
 	// Waited is how long a growth has been due, and InodeRate is per second. Only the agent knows them.
 	Waited    time.Duration
 	InodeRate float64
+	// MetadataFree is nil except on btrfs, and MetadataRate is per second. Only the agent knows these too.
+	MetadataFree *int64
+	MetadataRate float64
 }
 
 // IsDanger says whether the condition is full or about-to-fill.
@@ -96,6 +99,8 @@ func (o Outlook) Danger() (Condition, bool) {
 	case u.Inodes > 0 && (blocked && float64(u.InodesUsed) >= nearlyFull*float64(u.Inodes) ||
 		float64(u.Inodes-u.InodesUsed) < o.InodeRate*within.Seconds()):
 		c.Cause = "is about to run out of inodes"
+	case o.MetadataFree != nil && (blocked && *o.MetadataFree < fullBelow || float64(*o.MetadataFree) < o.MetadataRate*within.Seconds()):
+		c.Cause = "is about to run out of room for metadata"
 	default:
 		return Condition{}, false
 	}

@@ -41,3 +41,12 @@ func TestDanger(t *testing.T) {
 		}
 	}
 }
+
+func TestAPausedBtrfsWithNoRoomForMetadataIsInDanger(t *testing.T) {
+	for free, want := range map[int64]bool{MiB: true, GiB: false} {
+		o := Outlook{Mount: Mount{Paused: true, Usage: &Usage{Size: TiB, Used: GiB}}, FullWithin: DefaultFullWithin, MetadataFree: &free}
+		if c, got := o.Danger(); got != want {
+			t.Errorf("with %s left: %+v", Size(free), c)
+		}
+	}
+}

@@ -58,7 +58,7 @@ func TestNothingIsBoughtForAMountThatCannotGrow(t *testing.T) {
 		n.refused("filter", "init", "/new")
 		n.Sh(conf(`activation { volume_list = ["v"] }`))
 		n.refused("volume_list", "init", "/new")
-		n.Sh(conf("local {}") + `; rmmod btrfs; echo 'install btrfs /bin/false' >/etc/modprobe.d/deny.conf`)
+		n.Sh(conf("local {}") + `; rmmod btrfs; rm "$(modinfo -n btrfs)"`)
 		n.refused("cannot load btrfs", "init", "/new", "--fs", "btrfs")
 	})
 	if made := n.Cloud.Created(); made != 0 {
