@@ -153,6 +153,7 @@ func (n *Node) setEntry(ctx context.Context, m Mount, entry string) error {
 		if err := syncDir(filepath.Dir(n.Fstab)); err != nil {
 			return err
 		}
+		_ = n.relabel(ctx, m.VG, n.Fstab) // the label that a new file in /etc gets can be read by all too
 	}
 	// systemd would unmount a new mount whose path an outdated unit still binds to an earlier device.
 	_, err = n.run(ctx, m.VG, "systemctl", "daemon-reload")

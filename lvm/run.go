@@ -91,10 +91,9 @@ func (n *Node) execute(lock *os.File, argv ...string) (out output, err error) {
 
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "LC_ALL=C"}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = lock, stdout, stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	start := time.Now()
-	failure := runInOwnDomain(cmd)
+	failure := runWithFiles(cmd, lock, stdout, stderr)
 	if out.stdout, err = contents(stdout); err == nil {
 		out.stderr, err = contents(stderr)
 	}

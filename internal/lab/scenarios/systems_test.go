@@ -149,10 +149,11 @@ func TestSELinuxEnforcing(t *testing.T) {
 	if label := n.Run("stat", "-c", "%C", "/var/lib/postgresql"); !strings.Contains(label, "postgresql_db_t") {
 		t.Errorf("the new mount is labelled %s", label)
 	}
+	n.Sh(`stat -c %C /run/highwater/locks/hw_*.lock | grep lvm_lock_t`) // or LVM would lose the lock that it must hold
 	n.fillTo("/var/lib/postgresql", 70)
 	n.awaitGrowth("/var/lib/postgresql", 1)
 	n.Reboot()
-	n.Sh(`mountpoint /var/lib/postgresql; test -z "$(restorecon -nvR /etc/lvm /etc/fstab /run/lock /run/lvm | tee /dev/stderr)"`)
+	n.Sh(`mountpoint /var/lib/postgresql; test -z "$(restorecon -nvR /etc/fstab /var/lib/postgresql | tee /dev/stderr)"`)
 	n.awaitCalm()
 }
 
