@@ -57,7 +57,7 @@ func (m *mount) requestAttachment(ctx context.Context, p state.Purchase) (state.
 				return p, err
 			}
 		case kind == ebs.NotFound, kind == ebs.WrongState:
-		case kind.Passing():
+		case kind.Transient():
 			return p, err
 		default:
 			return p, spoiled{err}

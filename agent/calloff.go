@@ -52,7 +52,7 @@ func (m *mount) callOff(ctx context.Context, why string) error {
 	}
 	job := *m.record().Job
 	job.Kind = api.EventRecover
-	m.gauge.withEbb((*trend.Ebb).Grew)
+	m.gauge.withEbb((*trend.ShrinkPolicy).Grew)
 	return m.endShrink(ctx, v.group, job, api.Event{To: api.Size(v.usage.Size), Message: fmt.Sprintf(
 		"called a shrink off, and was back at %s after %.1f s: %s", api.Size(v.usage.Size), time.Since(start).Seconds(), job.CalledOff,
 	)})

@@ -138,7 +138,7 @@ func (m *mount) createVolume(ctx context.Context, p state.Purchase) (sent time.T
 	}
 	// This call made nothing, but an earlier one may have: at its quota, EC2 refuses even a repeated order.
 	earlier := p.Sent
-	if p.MayExist() && !kind.Passing() {
+	if p.MayExist() && !kind.Transient() {
 		found, lookErr := m.lookUp(ctx, p)
 		if found {
 			return sent, lookErr

@@ -185,9 +185,9 @@ func (m *mount) finishGrowth(ctx context.Context, v view, job state.Job) (*api.E
 	e.Message = fmt.Sprintf("grew from %s to %s %s (%s: %s)", e.From, e.To, means(*now), job.Cause.Trigger, job.Cause.Reason)
 	event, err := m.finishJob(job, e)
 	if automatic(&job) {
-		m.gauge.withEbb((*trend.Ebb).Grew)
+		m.gauge.withEbb((*trend.ShrinkPolicy).Grew)
 	} else {
-		m.gauge.withEbb((*trend.Ebb).Expanded)
+		m.gauge.withEbb((*trend.ShrinkPolicy).Expanded)
 	}
 	m.afterChange(ctx, v.group.Name)
 	return event, err

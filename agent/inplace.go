@@ -83,11 +83,11 @@ func (m *mount) requestChange(ctx context.Context, c state.Change, stall time.Du
 	switch kind := ebs.KindOf(err); {
 	case err == nil, kind == ebs.Modifying && c.Sent: // an earlier call worked, and its reply was lost
 		return m.updateChange(c, func(c *state.Change) { c.Accepted = true })
-	case ctx.Err() != nil, (kind == ebs.NoAnswer || c.Sent && kind.Passing()) && age(c.At) < stall:
+	case ctx.Err() != nil, (kind == ebs.NoAnswer || c.Sent && kind.Transient()) && age(c.At) < stall:
 		return err
 	case kind == ebs.NoAnswer, c.Sent:
 		return m.giveUpChange(c, diagnose(err).cause, nil, "")
-	case kind.Passing():
+	case kind.Transient():
 		return m.giveUpChange(c, diagnose(err).cause, dropChange, "")
 	case kind == ebs.Modifying, kind == ebs.ModifiedTooOften:
 		return m.giveUpChange(c, diagnose(err).cause, dropChange, c.Volume)

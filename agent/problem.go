@@ -55,7 +55,7 @@ func diagnose(err error) *problem {
 	}
 	if e, ok := errors.AsType[*ebs.Error](err); ok {
 		name, cure := cloudCure(e)
-		return &problem{name, e.Error(), cure, e.Kind.Passing()}
+		return &problem{name, e.Error(), cure, e.Kind.Transient()}
 	}
 	if r, ok := errors.AsType[*lvm.Refusal](err); ok {
 		return &problem{name: "cannot-grow", cause: r.Reason, cure: r.Cure}

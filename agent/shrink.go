@@ -273,7 +273,7 @@ func (m *mount) startErrand(step string, run func() error) error {
 
 func (m *mount) finishShrink(ctx context.Context, v view, job state.Job) error {
 	m.gauge.set(&v.usage)
-	m.gauge.withEbb((*trend.Ebb).Shrank)
+	m.gauge.withEbb((*trend.ShrinkPolicy).Shrank)
 	m.shrinkFailed = time.Time{}
 	m.note("shrink", api.Info, nil)
 	e := api.Event{Cause: &job.Cause, From: api.Size(job.FromSize), To: api.Size(v.usage.Size)}

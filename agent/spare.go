@@ -72,21 +72,21 @@ func (a *Agent) pvsOf(g lvm.Group, volumes []ebs.Volume) (pvs []lvm.PV) {
 }
 
 // stock describes the mount to the policy. Its holdings are the sets, and last whatever else the LV lies on.
-func (m *mount) stock(v view, k market, sets [][]ebs.Volume) (trend.Stock, error) {
+func (m *mount) stock(v view, k market, sets [][]ebs.Volume) (trend.Volumes, error) {
 	spec, err := m.spec(k.members)
 	slots := min(m.freeSlots(k), m.slotsLeft(k))
 	if v.group.NoNewDisks != nil {
 		slots = 0
 	}
-	s := trend.Stock{Size: v.lv.Size, Used: v.usage.Used, Room: roomOf(v, spec, slots), Monthly: spec.MonthlyCost}
+	s := trend.Volumes{Size: v.lv.Size, Used: v.usage.Used, Room: roomOf(v, spec, slots), Monthly: spec.MonthlyCost}
 	s.Room.Size, s.Room.Strategy = s.Room.Size+v.slack(), m.settings().Strategy
-	var rest trend.Holding
+	var rest trend.VolumeSet
 	for _, pv := range v.group.PVs {
 		rest.Size += pv.Used
 	}
 	for _, set := range sets {
 		pvs := m.pvsOf(v.group, set)
-		h := trend.Holding{Ours: len(pvs) == len(set), Size: roomOn(pvs, v.lv.Stripes)}
+		h := trend.VolumeSet{Ours: len(pvs) == len(set), Size: roomOn(pvs, v.lv.Stripes)}
 		for _, member := range set {
 			gib := m.diskGiB(member, v.group)
 			h.GiB, h.Monthly, h.Ours = h.GiB+gib, h.Monthly+member.Spec.MonthlyCost(gib), h.Ours && member.MadeBy(k.self.ID)
@@ -100,9 +100,9 @@ func (m *mount) stock(v view, k market, sets [][]ebs.Volume) (trend.Stock, error
 				h.Spans = append(h.Spans, trend.Span{Start: seg.Start, Size: seg.Size})
 			}
 		}
-		s.Holdings = append(s.Holdings, h)
+		s.Sets = append(s.Sets, h)
 	}
-	s.Holdings = append(s.Holdings, rest)
+	s.Sets = append(s.Sets, rest)
 	return s, err
 }
 
@@ -119,7 +119,7 @@ func roomOn(set []lvm.PV, stripes int) (room int64) {
 }
 
 // planShrink has choose pick what to give back, and makes a job of it. It changes nothing.
-func (m *mount) planShrink(v view, k market, choose func(trend.Stock) (trend.Release, bool)) (*state.Job, string, error) {
+func (m *mount) planShrink(v view, k market, choose func(trend.Volumes) (trend.Release, bool)) (*state.Job, string, error) {
 	if open, _ := m.pending(v.group); len(open) > 0 {
 		return nil, "", stalled(open[0])
 	}
@@ -171,8 +171,8 @@ func (m *mount) shrinkIfDue(ctx context.Context) {
 		return
 	}
 	s, policy := m.situation(v.usage), m.guard()
-	job, plan, err := m.planShrink(v, k, func(stock trend.Stock) (r trend.Release, due bool) {
-		m.gauge.withEbb(func(ebb *trend.Ebb, now time.Duration) { r, due = ebb.Due(now, policy, s, stock) })
+	job, plan, err := m.planShrink(v, k, func(stock trend.Volumes) (r trend.Release, due bool) {
+		m.gauge.withEbb(func(ebb *trend.ShrinkPolicy, now time.Duration) { r, due = ebb.Due(now, policy, s, stock) })
 		return r, due
 	})
 	if err != nil || job == nil {
@@ -214,7 +214,7 @@ func (m *mount) requestShrink(ctx context.Context, cmd api.Command) (api.Result,
 	if err := persist(limit, func() (err error) { k, err = m.readVolumes(limit, v.group); return err }); err != nil {
 		return api.Result{}, err
 	}
-	job, plan, err := m.planShrink(v, k, func(stock trend.Stock) (trend.Release, bool) { return stock.To(int64(cmd.To)) })
+	job, plan, err := m.planShrink(v, k, func(stock trend.Volumes) (trend.Release, bool) { return stock.To(int64(cmd.To)) })
 	switch {
 	case err != nil:
 		return api.Result{}, err

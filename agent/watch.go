@@ -52,7 +52,7 @@ type gauge struct {
 	usage         *lvm.Usage
 	bytes, inodes trend.Meter
 	metadata      trend.Meter
-	ebb           trend.Ebb
+	ebb           trend.ShrinkPolicy
 	// overhead is the use that came with growths, such as reserved blocks. No writer caused it.
 	overhead int64
 }
@@ -76,7 +76,7 @@ func (g *gauge) set(u *lvm.Usage) {
 }
 
 // withEbb lends the record of how low use has stayed, and the time on its clock.
-func (g *gauge) withEbb(do func(ebb *trend.Ebb, now time.Duration)) {
+func (g *gauge) withEbb(do func(ebb *trend.ShrinkPolicy, now time.Duration)) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	do(&g.ebb, time.Since(g.start))

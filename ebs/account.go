@@ -39,8 +39,8 @@ func NewAccount(cfg aws.Config, region string) *Account {
 	return &Account{c.DescribeVolumes, c.DescribeInstances, c.DeleteVolume, cfg.Credentials}
 }
 
-// Holding is a volume that Highwater created, as the account sees it. It may be seconds out of date.
-type Holding struct {
+// ManagedVolume is a volume that Highwater created, as the account sees it. It may be seconds out of date.
+type ManagedVolume struct {
 	ID      string
 	GiB     int
 	Spec    Spec
@@ -62,13 +62,13 @@ func InstanceIDs(texts ...string) []string {
 }
 
 // Unattached lists Highwater's volumes that are attached nowhere.
-func (a *Account) Unattached(ctx context.Context) ([]Holding, error) {
+func (a *Account) Unattached(ctx context.Context) ([]ManagedVolume, error) {
 	return a.volumes(ctx, filterOf("tag:"+TagManaged, "true"), filterOf("status", "available"))
 }
 
 // BoughtBy lists the volumes that Highwater created on the instances, attached or not.
-func (a *Account) BoughtBy(ctx context.Context, instances []string) ([]Holding, error) {
-	var all []Holding
+func (a *Account) BoughtBy(ctx context.Context, instances []string) ([]ManagedVolume, error) {
+	var all []ManagedVolume
 	for batch := range slices.Chunk(InstanceIDs(instances...), maxFilterValues-1) {
 		found, err := a.volumes(ctx, filterOf("tag:"+TagManaged, "true"), filterOf("tag:"+TagInstance, batch...))
 		if err != nil {
@@ -136,8 +136,8 @@ func (a *Account) Delete(ctx context.Context, id string) error {
 
 // volumes leaves out those that are deleted or lost, and copies: a restored backup can carry our tags, but
 // Highwater only ever creates empty volumes.
-func (a *Account) volumes(ctx context.Context, filters ...types.Filter) ([]Holding, error) {
-	found := map[string]Holding{}
+func (a *Account) volumes(ctx context.Context, filters ...types.Filter) ([]ManagedVolume, error) {
+	found := map[string]ManagedVolume{}
 	err := a.pages(ctx, "DescribeVolumes", func(ctx context.Context, token *string) (*string, error) {
 		out, err := a.describeVolumes(ctx, &ec2.DescribeVolumesInput{Filters: filters, MaxResults: aws.Int32(500), NextToken: token})
 		if err != nil {
@@ -146,7 +146,7 @@ func (a *Account) volumes(ctx context.Context, filters ...types.Filter) ([]Holdi
 		for _, v := range out.Volumes {
 			gone := v.State == types.VolumeStateDeleting || v.State == types.VolumeStateDeleted || v.State == types.VolumeStateError
 			if !gone && aws.ToString(v.SnapshotId) == "" && aws.ToString(v.SourceVolumeId) == "" {
-				found[aws.ToString(v.VolumeId)] = holdingOf(v)
+				found[aws.ToString(v.VolumeId)] = managedVolumeOf(v)
 			}
 		}
 		return out.NextToken, nil
@@ -154,12 +154,12 @@ func (a *Account) volumes(ctx context.Context, filters ...types.Filter) ([]Holdi
 	if err != nil {
 		return nil, err
 	}
-	return slices.SortedFunc(maps.Values(found), func(a, b Holding) int { return strings.Compare(a.ID, b.ID) }), nil
+	return slices.SortedFunc(maps.Values(found), func(a, b ManagedVolume) int { return strings.Compare(a.ID, b.ID) }), nil
 }
 
-func holdingOf(v types.Volume) Holding {
+func managedVolumeOf(v types.Volume) ManagedVolume {
 	known := volumeOf(v, "")
-	h := Holding{ID: known.ID, GiB: known.GiB, Spec: known.Spec, Zone: known.Zone, Tags: known.Tags, Created: known.Created}
+	h := ManagedVolume{ID: known.ID, GiB: known.GiB, Spec: known.Spec, Zone: known.Zone, Tags: known.Tags, Created: known.Created}
 	for _, a := range v.Attachments {
 		if a.State != types.VolumeAttachmentStateDetached {
 			h.Holders = append(h.Holders, aws.ToString(a.InstanceId))

@@ -64,8 +64,8 @@ func KindOf(err error) Kind {
 	return ""
 }
 
-// Passing says whether the same call is likely to work in a few seconds.
-func (k Kind) Passing() bool {
+// Transient says whether the same call is likely to work in a few seconds.
+func (k Kind) Transient() bool {
 	return k == NoAnswer || k == Throttled || k == NoMetadata || k == NoCredentials || k == NotFound || k == WrongState
 }
 

@@ -121,8 +121,8 @@ func (s Spec) orderable() Spec {
 	return s
 }
 
-// Wishes are an operator's settings for new volumes. A zero field is silent.
-type Wishes struct {
+// VolumeOptions are an operator's settings for new volumes. A zero field is silent.
+type VolumeOptions struct {
 	Type             string
 	IOPS, Throughput int
 	Encrypted        *bool
@@ -131,7 +131,7 @@ type Wishes struct {
 }
 
 // Over fills what the wishes leave open from base.
-func (w Wishes) Over(base Spec) Spec {
+func (w VolumeOptions) Over(base Spec) Spec {
 	s := base
 	if w.Type != "" && w.Type != s.Type {
 		s.Type, s.IOPS, s.Throughput = w.Type, 0, 0

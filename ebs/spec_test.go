@@ -58,7 +58,7 @@ func TestAnyVolumeCanBeTakenAfter(t *testing.T) {
 
 func TestWishesWinAndSilenceInherits(t *testing.T) {
 	base := ebs.Spec{Type: "gp3", IOPS: 6000, Throughput: 500, Encrypted: true, KMSKey: "old"}
-	for want, w := range map[ebs.Spec]ebs.Wishes{
+	for want, w := range map[ebs.Spec]ebs.VolumeOptions{
 		base: {Type: "gp3", Encrypted: new(true)},
 		{Type: "st1", Encrypted: true, KMSKey: "old"}:                              {Type: "st1"},
 		{Type: "gp3", IOPS: 9000, Throughput: 500, Encrypted: true, KMSKey: "new"}: {IOPS: 9000, KMSKey: "new"},
@@ -72,7 +72,7 @@ func TestWishesWinAndSilenceInherits(t *testing.T) {
 
 func TestEncryptionEndsOnlyOnRequest(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w := ebs.Wishes{
+		w := ebs.VolumeOptions{
 			Type: rapid.SampledFrom(append(volumeTypes(), "")).Draw(t, "type"), IOPS: rapid.IntRange(0, 9000).Draw(t, "iops"),
 			KMSKey: rapid.SampledFrom([]string{"", "new"}).Draw(t, "key"), Encrypted: rapid.Ptr(rapid.Just(true), true).Draw(t, "encrypted"),
 		}

@@ -54,7 +54,7 @@ type Mount struct {
 	Shrink bool
 	// MaxVolumes, unless zero, is the most EBS volumes that the mount may have.
 	MaxVolumes int
-	Volume     ebs.Wishes
+	Volume     ebs.VolumeOptions
 	// InstanceTags copies the instance's tags to new volumes.
 	InstanceTags bool
 	// Create has the agent make a listed mount that does not exist yet.
@@ -106,7 +106,7 @@ func (s *Settings) For(path string, stored Layer) (Mount, error) {
 }
 
 // overrule drops what lower layers set for another type, or for another choice of encryption.
-func (l Layer) overrule(w *ebs.Wishes) {
+func (l Layer) overrule(w *ebs.VolumeOptions) {
 	if t := strings.ToLower(strings.TrimSpace(l["volume.type"])); t != "" && t != w.Type {
 		if w.Type != "" || t != "gp3" {
 			w.Throughput = 0

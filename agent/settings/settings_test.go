@@ -74,7 +74,7 @@ func expectEveryKey(t *testing.T, text string) {
 		Policy:  trend.Policy{MaxUsed: 0.8, MaxInodesUsed: 0.7, MinFree: 5 * api.GiB},
 		MaxSize: 100 * api.GiB, Strategy: trend.Auto, MaxVolumes: 12, InstanceTags: true,
 		Create: true, Making: Making{Size: 20 * api.GiB, Filesystem: "ext4", Keep: true, Owner: "yarn:hadoop", Mode: "01777"},
-		Volume: ebs.Wishes{
+		Volume: ebs.VolumeOptions{
 			Type: "gp3", IOPS: 6000, Throughput: 250, Encrypted: new(true), KMSKey: "alias/Data",
 			Tags: map[string]string{"Cost-Center": "007", "k8s.io/Team": "a:b, é"},
 		},

@@ -94,7 +94,7 @@ func (r *Region) reread(ctx context.Context, seen api.OrphanSet) (set api.Orphan
 	if set = look.Sets[i]; set.Blocked == "" && set.ID != seen.ID {
 		return set, false, refuse(ErrNotFound, "nothing was deleted: %s has changed since it was listed, so list the orphans again", seen.ID)
 	}
-	group := slices.DeleteFunc(look.Volumes, func(v ebs.Holding) bool { return v.Tags[ebs.TagGroup] != seen.VG })
+	group := slices.DeleteFunc(look.Volumes, func(v ebs.ManagedVolume) bool { return v.Tags[ebs.TagGroup] != seen.VG })
 	return set, len(group) == 1, Refusal(set)
 }
 

@@ -31,7 +31,7 @@ type Look struct {
 	// Sets have Since set to the time of the look.
 	Sets []api.OrphanSet
 	// Volumes is all that the instances concerned have bought, attached or not.
-	Volumes []ebs.Holding
+	Volumes []ebs.ManagedVolume
 }
 
 // Look lists the sets, in one call if there are none. The volumes of the instances in follow are read in any case.
@@ -41,7 +41,7 @@ func (r *Region) Look(ctx context.Context, follow []string) (Look, error) {
 		return Look{}, r.explain(err)
 	}
 	buyers := ebs.InstanceIDs(slices.Concat(follow, buyersOf(loose))...)
-	nameless := slices.DeleteFunc(loose, func(v ebs.Holding) bool {
+	nameless := slices.DeleteFunc(loose, func(v ebs.ManagedVolume) bool {
 		_, named := slices.BinarySearch(buyers, v.Tags[ebs.TagInstance])
 		return named
 	})
@@ -49,7 +49,7 @@ func (r *Region) Look(ctx context.Context, follow []string) (Look, error) {
 }
 
 // read takes sets and their attached siblings from one listing, so that each volume is one or the other.
-func (r *Region) read(ctx context.Context, buyers []string, nameless []ebs.Holding) (Look, error) {
+func (r *Region) read(ctx context.Context, buyers []string, nameless []ebs.ManagedVolume) (Look, error) {
 	volumes, err := r.account.BoughtBy(ctx, buyers)
 	if err != nil {
 		return Look{}, r.explain(err)
@@ -68,7 +68,7 @@ func (r *Region) States(ctx context.Context, instances []string) (map[string]str
 }
 
 // buyersOf names the instances that bought the unattached ones among volumes.
-func buyersOf(volumes []ebs.Holding) (buyers []string) {
+func buyersOf(volumes []ebs.ManagedVolume) (buyers []string) {
 	for _, v := range volumes {
 		if v.Available {
 			buyers = append(buyers, v.Tags[ebs.TagInstance])

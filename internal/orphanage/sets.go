@@ -25,8 +25,8 @@ const growthTime = 30 * time.Minute
 func live(state string) bool { return state == "running" || state == "pending" }
 
 // setsOf groups volumes by buyer and volume group. buyers, which is sorted, are those whose volumes are all there.
-func (r *Region) setsOf(volumes []ebs.Holding, buyers []string, states map[string]string, now time.Time) []api.OrphanSet {
-	groups := map[[2]string][]ebs.Holding{}
+func (r *Region) setsOf(volumes []ebs.ManagedVolume, buyers []string, states map[string]string, now time.Time) []api.OrphanSet {
+	groups := map[[2]string][]ebs.ManagedVolume{}
 	for _, v := range volumes {
 		key := [2]string{v.Tags[ebs.TagInstance], v.Tags[ebs.TagGroup]}
 		groups[key] = append(groups[key], v)
@@ -62,7 +62,7 @@ func idOf(set api.OrphanSet) string {
 }
 
 // blocked says why nobody may delete the set now. group is the set's volumes and their siblings.
-func blocked(set api.OrphanSet, group []ebs.Holding, now time.Time) string {
+func blocked(set api.OrphanSet, group []ebs.ManagedVolume, now time.Time) string {
 	for _, v := range group {
 		for _, holder := range v.Holders {
 			switch {

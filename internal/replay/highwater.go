@@ -51,7 +51,7 @@ type node struct {
 	// started is when the job began, and stalls when it gives up on its change.
 	started, stalls float64
 
-	ebb       trend.Ebb
+	ebb       trend.ShrinkPolicy
 	layout    []stretch
 	shrink    *shrink
 	calledOff []CalledOff

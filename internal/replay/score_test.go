@@ -40,7 +40,7 @@ func near(t *testing.T, what string, got, want float64) {
 
 func TestScoreBillsFromTheOrderAndUsesFromReady(t *testing.T) {
 	o := plainNode(t)
-	o.Settings.Volume = ebs.Wishes{IOPS: 4000} // $5 a month for each volume
+	o.Settings.Volume = ebs.VolumeOptions{IOPS: 4000} // $5 a month for each volume
 	r := replay.Score(line(0, 0, 3600, 180, 7200, 0), o, []replay.Change{
 		{Kind: replay.KindAttach, Volume: 1, Ordered: 1800, Ready: 2400, GiB: 100},
 		{Kind: replay.KindRelease, Volume: 1, Ordered: 5000, Ready: 5400, GiB: -100},

@@ -48,7 +48,7 @@ func (n *node) offer(now float64, s trend.Situation) {
 	}
 	n.shrink = &shrink{from: n.size, moved: r.Moved, triggered: math.Inf(1)}
 	for _, i := range r.Leaving {
-		n.shrink.leaving, n.shrink.bytes = append(n.shrink.leaving, held[i]), n.shrink.bytes+stock.Holdings[i].Size
+		n.shrink.leaving, n.shrink.bytes = append(n.shrink.leaving, held[i]), n.shrink.bytes+stock.Sets[i].Size
 	}
 	if r.NewGiB > 0 {
 		n.started = now
@@ -60,17 +60,17 @@ func (n *node) offer(now float64, s trend.Situation) {
 }
 
 // stock gives the volumes that are held, and the number of each.
-func (n *node) stock(used int64) (stock trend.Stock, held []int) {
-	stock = trend.Stock{Size: n.size, Used: used, Room: n.room(n.size, n.Settings.Strategy), Monthly: n.spec.MonthlyCost}
+func (n *node) stock(used int64) (stock trend.Volumes, held []int) {
+	stock = trend.Volumes{Size: n.size, Used: used, Room: n.room(n.size, n.Settings.Strategy), Monthly: n.spec.MonthlyCost}
 	var start int64
 	for _, s := range n.layout {
 		i := slices.Index(held, s.volume)
 		if i < 0 {
 			gib := n.volumes[s.volume].gib
 			i, held = len(held), append(held, s.volume)
-			stock.Holdings = append(stock.Holdings, trend.Holding{GiB: gib, Monthly: n.spec.MonthlyCost(gib), Ours: true})
+			stock.Sets = append(stock.Sets, trend.VolumeSet{GiB: gib, Monthly: n.spec.MonthlyCost(gib), Ours: true})
 		}
-		h := &stock.Holdings[i]
+		h := &stock.Sets[i]
 		h.Size, h.Spans = h.Size+s.size, append(h.Spans, trend.Span{Start: start, Size: s.size})
 		start += s.size
 	}

@@ -12,23 +12,23 @@ import (
 func gp3(gib int) float64 { return 0.08 * float64(gib) }
 
 // stockOf lays volumes of ours end to end, each less what LVM keeps of it.
-func stockOf(used, overhead int64, gibs ...int) trend.Stock {
-	s := trend.Stock{Used: used, Monthly: gp3, Room: trend.Room{Max: 8 * tib, Slots: 27 - len(gibs), MinGiB: 1, MaxGiB: 16384}}
+func stockOf(used, overhead int64, gibs ...int) trend.Volumes {
+	s := trend.Volumes{Used: used, Monthly: gp3, Room: trend.Room{Max: 8 * tib, Slots: 27 - len(gibs), MinGiB: 1, MaxGiB: 16384}}
 	for _, n := range gibs {
 		size := int64(n)*gib - overhead
-		s.Holdings = append(s.Holdings, trend.Holding{GiB: n, Size: size, Monthly: gp3(n), Ours: true, Spans: []trend.Span{{Start: s.Size, Size: size}}})
+		s.Sets = append(s.Sets, trend.VolumeSet{GiB: n, Size: size, Monthly: gp3(n), Ours: true, Spans: []trend.Span{{Start: s.Size, Size: size}}})
 		s.Size, s.Room.Size = s.Size+size, s.Room.Size+int64(n)*gib
 	}
 	return s
 }
 
-func drawStock(t *rapid.T) trend.Stock {
+func drawStock(t *rapid.T) trend.Volumes {
 	width := rapid.IntRange(1, 4).Draw(t, "stripes")
 	gibs := rapid.SliceOfN(rapid.Map(rapid.IntRange(1, 200), func(n int) int { return n * width }), 1, 7).Draw(t, "volumes")
 	s := stockOf(0, int64(width)*4*mib, gibs...)
 	s.Used = s.Size / 100 * rapid.Int64Range(0, 60).Draw(t, "% used")
-	for i := range s.Holdings {
-		s.Holdings[i].Ours = rapid.IntRange(0, 4).Draw(t, "foreign") < 4
+	for i := range s.Sets {
+		s.Sets[i].Ours = rapid.IntRange(0, 4).Draw(t, "foreign") < 4
 	}
 	s.Room.Stripes, s.Room.Slots = width, rapid.IntRange(0, 8).Draw(t, "slots")
 	s.Room.MinGiB = rapid.SampledFrom([]int{1, 4, 125}).Draw(t, "smallest")
@@ -37,14 +37,14 @@ func drawStock(t *rapid.T) trend.Stock {
 }
 
 // checkRelease holds a release to what the daemon relies on.
-func checkRelease(t *rapid.T, s trend.Stock, r trend.Release) {
+func checkRelease(t *rapid.T, s trend.Volumes, r trend.Release) {
 	width := s.Room.Stripes
 	staying, saves := s.Size, 0.0
 	for n, i := range r.Leaving {
-		if !s.Holdings[i].Ours || n > 0 && i <= r.Leaving[n-1] {
+		if !s.Sets[i].Ours || n > 0 && i <= r.Leaving[n-1] {
 			t.Fatalf("%+v takes a volume twice, or one that is not ours", r)
 		}
-		staying, saves = staying-s.Holdings[i].Size, saves+s.Holdings[i].Monthly
+		staying, saves = staying-s.Sets[i].Size, saves+s.Sets[i].Monthly
 	}
 	if r.NewGiB > 0 {
 		bytes := int64(width*r.NewGiB) * gib
@@ -63,9 +63,9 @@ func TestToKeepsEveryLimitAndMissesNoRelease(t *testing.T) {
 		s := drawStock(t)
 		size := max(gib, s.Size/100*rapid.Int64Range(1, 110).Draw(t, "% of the size"))
 		best := s.Size // by releases alone, found by trying them all
-		for set := range 1 << len(s.Holdings) {
+		for set := range 1 << len(s.Sets) {
 			left := s.Size
-			for i, h := range s.Holdings {
+			for i, h := range s.Sets {
 				if set>>i&1 == 1 && h.Ours {
 					left -= h.Size
 				}
@@ -115,7 +115,7 @@ func TestMovedCountsBothCopies(t *testing.T) {
 
 func TestInstanceStoreStays(t *testing.T) {
 	s := stockOf(gib, 4*mib, 280, 50)
-	s.Holdings[0].GiB, s.Holdings[0].Monthly = 0, 0
+	s.Sets[0].GiB, s.Sets[0].Monthly = 0, 0
 	if r, ok := s.To(10 * gib); !ok || !slices.Equal(r.Leaving, []int{1}) || r.NewGiB != 0 {
 		t.Errorf("got %+v, %v", r, ok)
 	}

@@ -9,13 +9,13 @@ import (
 const (
 	// AbortDelay is what calling a shrink off may add to a growth. While one runs, callers add it to Situation.Lead.
 	AbortDelay = 10 * time.Second
-	// ShrinkEvery is how often to ask Ebb.Due.
+	// ShrinkEvery is how often to ask ShrinkPolicy.Due.
 	ShrinkEvery = time.Minute
 
 	// releaseDelay and moveSpeed are a release's calls to LVM and EC2, and its copying on a plain gp3.
 	releaseDelay = 40 * time.Second
 	moveSpeed    = 125 * mib
-	// memory is how far back an Ebb looks.
+	// memory is how far back an ShrinkPolicy looks.
 	memory = 24 * time.Hour
 	// patience is the least time that use must stay low.
 	patience = 10 * time.Minute
@@ -57,8 +57,8 @@ func (p Policy) ample(s Situation) int64 {
 	return max(p.Least(s), int64(p.sizeToLast(float64(s.Used), threats, s.Lead+AbortDelay)))
 }
 
-// Ebb decides when a mount gives space back by itself. The zero value is ready for use.
-type Ebb struct {
+// ShrinkPolicy decides when a mount gives space back by itself. The zero value is ready for use.
+type ShrinkPolicy struct {
 	// highs has the highest use of each minute, oldest first. The last is of the present one, which is minute.
 	highs  []int64
 	minute time.Duration
@@ -71,7 +71,7 @@ type Ebb struct {
 }
 
 // Add records a reading. A time that runs backwards, or a gap of many minutes, starts the watch afresh.
-func (e *Ebb) Add(at time.Duration, used int64) {
+func (e *ShrinkPolicy) Add(at time.Duration, used int64) {
 	const kept = int(memory/time.Minute) + 1
 	minute := at / time.Minute
 	switch gap := minute - e.minute; {
@@ -88,26 +88,26 @@ func (e *Ebb) Add(at time.Duration, used int64) {
 }
 
 // Grew records that a growth ended, or called a shrink off.
-func (e *Ebb) Grew(at time.Duration) {
+func (e *ShrinkPolicy) Grew(at time.Duration) {
 	e.grown = true
 	e.Shrank(at)
 }
 
 // Expanded records that an operator made the mount larger. That space is then kept as a generous first size is.
-func (e *Ebb) Expanded(at time.Duration) {
+func (e *ShrinkPolicy) Expanded(at time.Duration) {
 	e.Shrank(at)
 	e.highs, e.highest, e.grown = e.highs[:0], 0, false
 }
 
 // Shrank records that a shrink ended, or failed. The size that Due is next given tells which.
-func (e *Ebb) Shrank(at time.Duration) {
+func (e *ShrinkPolicy) Shrank(at time.Duration) {
 	e.changed = at
 	e.regrets.end(at)
 }
 
 // Due says whether to shrink now, and how. A release is due once the money that it would have saved, over the
 // time that use has stayed low enough for it, outweighs its copying. Of those it takes the one that gains most.
-func (e *Ebb) Due(at time.Duration, p Policy, s Situation, stock Stock) (best Release, due bool) {
+func (e *ShrinkPolicy) Due(at time.Duration, p Policy, s Situation, stock Volumes) (best Release, due bool) {
 	e.smallest = min(cmp.Or(e.smallest, stock.Size), stock.Size)
 	e.regrets.judge(at, e.changed, stock.Size)
 	if at-e.changed < patience {
@@ -150,7 +150,7 @@ func shorter(low, last time.Duration) time.Duration {
 }
 
 // needed is the smallest logical volume to shrink to, for this much use.
-func (e *Ebb) needed(p Policy, s Situation, stock Stock, used int64) int64 {
+func (e *ShrinkPolicy) needed(p Policy, s Situation, stock Volumes, used int64) int64 {
 	s.Used = max(s.Used, used)
 	overhead := max(0, stock.Size-s.Size)
 	return max(int64((1+headroom)*float64(p.ample(s)))+overhead, min(e.smallest, smallMount-stock.rounding()))
@@ -164,9 +164,9 @@ func rise(highs []int64) int64 {
 
 // gain is what a release saves a month, less its cost spread over the time that use has been low. It is zero
 // for one that saves under the least share of the bill.
-func (s Stock) gain(r Release, low time.Duration, least float64) float64 {
+func (s Volumes) gain(r Release, low time.Duration, least float64) float64 {
 	var bill, twice float64
-	for _, h := range s.Holdings {
+	for _, h := range s.Sets {
 		bill += h.Monthly
 	}
 	if r.NewGiB > 0 {

@@ -10,10 +10,10 @@ import (
 	"highwater/trend"
 )
 
-// tide plays use against an Ebb, a minute at a time.
+// tide plays use against an ShrinkPolicy, a minute at a time.
 type tide struct {
-	trend.Ebb
-	stock trend.Stock
+	trend.ShrinkPolicy
+	stock trend.Volumes
 	now   time.Duration
 }
 
@@ -22,7 +22,7 @@ func (d *tide) situation() trend.Situation {
 }
 
 // grown starts a mount that a peak has just grown to these volumes.
-func grown(stock trend.Stock) *tide {
+func grown(stock trend.Volumes) *tide {
 	d := &tide{stock: stock}
 	d.Add(0, stock.Size/10*9)
 	d.Grew(0)

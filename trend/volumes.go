@@ -16,8 +16,8 @@ const (
 // Span is a stretch of the logical volume, in bytes.
 type Span struct{ Start, Size int64 }
 
-// Holding is one volume, or one set of stripes.
-type Holding struct {
+// VolumeSet is one volume, or one set of stripes.
+type VolumeSet struct {
 	// GiB is what is paid for, all stripes together. It is zero for instance store.
 	GiB int
 	// Size is the bytes that it gives the logical volume.
@@ -30,9 +30,9 @@ type Holding struct {
 	Spans []Span
 }
 
-// Stock is what a mount holds.
-type Stock struct {
-	Holdings []Holding
+// Volumes is what a mount holds.
+type Volumes struct {
+	Sets []VolumeSet
 	// Size is that of the logical volume, and Used what the filesystem holds.
 	Size, Used int64
 	// Room bounds a replacement. Its Size is all that is paid for, which with a replacement must not pass its Max.
@@ -43,7 +43,7 @@ type Stock struct {
 
 // Release is a way to shrink.
 type Release struct {
-	// Leaving are indices of Holdings, in rising order.
+	// Leaving are indices of Sets, in rising order.
 	Leaving []int
 	// NewGiB, unless zero, is the size of each stripe of a smaller replacement that is attached first.
 	NewGiB int
@@ -55,7 +55,7 @@ type Release struct {
 
 // To plans a shrink to a size, or as little above it as whole GiB allow. It buys a replacement only where
 // releases alone miss by much, and of equal plans takes the one that moves least. False means that none saves money.
-func (s Stock) To(size int64) (Release, bool) {
+func (s Volumes) To(size int64) (Release, bool) {
 	if size >= s.Size {
 		return Release{}, false
 	}
@@ -97,16 +97,16 @@ func (c *choice) list() (leaving []int) {
 }
 
 // choices gives each holding alone and, for each total that can leave, the holdings with the least to move.
-func (s Stock) choices(size, sums int64) []*choice {
+func (s Volumes) choices(size, sums int64) []*choice {
 	var total int64
-	for _, h := range s.Holdings {
+	for _, h := range s.Sets {
 		total += h.Size
 	}
 	grain, none := max(gib, total/sums), new(choice)
 	best := make([]*choice, total/grain+2)
 	best[0] = none
 	var alone []*choice
-	for i, h := range s.Holdings {
+	for i, h := range s.Sets {
 		if !h.Ours || h.GiB <= 0 {
 			continue
 		}
@@ -125,7 +125,7 @@ func (s Stock) choices(size, sums int64) []*choice {
 }
 
 // below is how much of the holding lies within the first size bytes of the logical volume.
-func (h Holding) below(size int64) (sum int64) {
+func (h VolumeSet) below(size int64) (sum int64) {
 	for _, span := range h.Spans {
 		sum += max(0, min(span.Size, size-span.Start))
 	}
@@ -133,9 +133,9 @@ func (h Holding) below(size int64) (sum int64) {
 }
 
 // releases lists ways to save money that leave at least size bytes.
-func (s Stock) releases(size, sums int64, replace bool) (plans []Release) {
+func (s Volumes) releases(size, sums int64, replace bool) (plans []Release) {
 	var total int64
-	for _, h := range s.Holdings {
+	for _, h := range s.Sets {
 		total += h.Size
 	}
 	overhead := s.overhead()
@@ -153,7 +153,7 @@ func (s Stock) releases(size, sums int64, replace bool) (plans []Release) {
 		r.Moved = int64(float64(s.Used) * float64(s.Size-r.Size) / float64(s.Size))
 		freed := -r.NewGiB * s.Room.width()
 		for _, i := range r.Leaving {
-			h := s.Holdings[i]
+			h := s.Sets[i]
 			r.Moved, r.Saves, freed = r.Moved+h.below(r.Size), r.Saves+h.Monthly, freed+h.GiB
 		}
 		if freed > 0 && r.Saves > 0 {
@@ -164,7 +164,7 @@ func (s Stock) releases(size, sums int64, replace bool) (plans []Release) {
 }
 
 // replacement is the size of each stripe of a set that holds this many bytes, or zero if none can be bought.
-func (s Stock) replacement(bytes int64) int {
+func (s Volumes) replacement(bytes int64) int {
 	r := s.Room
 	each := max(1, r.MinGiB, ceilDiv(bytes, gib*int64(r.width())))
 	if s.Monthly == nil || r.Slots < r.width() || each > r.MaxGiB || each > r.leftGiB() {
@@ -174,12 +174,12 @@ func (s Stock) replacement(bytes int64) int {
 }
 
 // rounding is what a size may be missed by: LVM keeps a few MiB of each volume, and 100 GiB of them count as 100 GiB.
-func (s Stock) rounding() int64 { return min(s.overhead()*int64(len(s.Holdings)), gib/2) }
+func (s Volumes) rounding() int64 { return min(s.overhead()*int64(len(s.Sets)), gib/2) }
 
 // overhead is what LVM keeps of a volume or a set, as those of the mount show.
-func (s Stock) overhead() int64 {
+func (s Volumes) overhead() int64 {
 	least := int64(-1)
-	for _, h := range s.Holdings {
+	for _, h := range s.Sets {
 		if kept := int64(h.GiB)*gib - h.Size; h.Ours && h.GiB > 0 && (least < 0 || kept < least) {
 			least = max(0, kept)
 		}
