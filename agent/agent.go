@@ -1,115 +1,105 @@
-// Package agent watches a node's mounts and grows them.
-//
-// The watch loop samples every mount. Each mount has a reconciler, which alone changes it: it compares what
-// LVM, the filesystem and EC2 show with the job on record, and takes the next missing step. Beside it, a
-// second loop keeps the delete-on-termination flags, so that they never hold a growth up.
+// Package agent is the table of a node's mounts. Each has a loop of its own, in package mount.
 package agent
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"maps"
+	"fmt"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+	"github.com/rs/zerolog"
+
+	"highwater/agent/health"
+	"highwater/agent/layout"
+	"highwater/agent/mount"
+	"highwater/agent/scope"
 	"highwater/agent/settings"
 	"highwater/agent/state"
+	"highwater/agent/volumes"
 	"highwater/ebs"
 	"highwater/internal/api"
+	"highwater/internal/wait"
 )
 
-// stopTimeout is how long a stop waits for LVM and for cleaning up. It is under the unit's TimeoutStopSec.
-const stopTimeout = 85 * time.Second
+const (
+	// stopTimeout is how long a stop waits for LVM and for cleaning up. It is under the unit's TimeoutStopSec.
+	stopTimeout = 85 * time.Second
+	aliveEvery  = 5 * time.Second
+)
+
+// Block is the node's block layer. lvm.Node is one.
+type Block interface {
+	layout.Block
+	volumes.Disks
+}
+
+// Options is the world that an Agent acts on.
+type Options struct {
+	Version  string
+	Settings *settings.Settings
+	Cloud    *ebs.Client
+	Block    Block
+	// OtherAutoscaler fails if another tool grows the mount at a path.
+	OtherAutoscaler func(path string) error
+	// Record and History hold the agent's state and its events.
+	Record, History state.Storage
+	Metrics         *Metrics
+	Log             zerolog.Logger
+	// Alive is called every few seconds, with a line that sums up the node.
+	Alive func(summary string)
+}
 
 // Agent is the daemon's core.
 type Agent struct {
 	Options
-	config     atomic.Pointer[settings.Settings]
-	record     *state.Document[state.Node]
-	history    *state.Document[state.History]
-	conditions *conditions
-
-	// self is nil until the record has been checked against the instance's identity.
-	self atomic.Pointer[ebs.Instance]
-	// attached is EC2's last word on this instance's volumes.
-	attached  atomic.Pointer[[]ebs.Volume]
-	limits    atomic.Pointer[ebs.Limits]
-	ending    atomic.Bool
-	knownLead atomic.Pointer[knownLead]
-	// spared holds the IDs of unused volumes that were not deleted, because they may hold data,
-	// and whether each was bought just before.
-	spared sync.Map
-
-	// ordering is held while slots and names are counted and claimed, which all mounts share.
-	ordering sync.Mutex
-	// flagging is held while flags are read and set, since mounts can share a volume group.
-	flagging turn
-	// claiming is held until a new mount's share of the instance store is on record.
-	claiming turn
-	news     signal
-	recheck  signal
-	exposure signal
-
-	// life ends when the agent is told to stop. The goroutines of mounts that come later live by it too.
-	life    context.Context
-	running sync.WaitGroup
-	mu      sync.Mutex
-	// stopped keeps a late command or reload from starting a mount that nobody would wait for.
-	stopped bool
-	mounts  map[string]*mount
-	groups  map[string]turn
+	node  mount.Node
+	table table
 }
 
 // Start loads the agent's state and sets it to work until ctx ends. It does not wait for EC2.
 func Start(ctx context.Context, o Options) (*Agent, error) {
-	a := &Agent{
-		Options: o, life: ctx, conditions: newConditions(o.Log), news: newSignal(), recheck: newSignal(), exposure: newSignal(),
-		flagging: newTurn(), claiming: newTurn(), mounts: map[string]*mount{}, groups: map[string]turn{},
-	}
-	var err error
-	if a.record, err = state.Open[state.Node](o.Record, a.noteSave); err != nil {
+	shared, err := scope.Open(o.Record, o.History, o.Log, o.Metrics.observeEvent)
+	if err != nil {
 		return nil, err
 	}
-	if err := a.openHistory(); err != nil {
-		return nil, err
+	a := &Agent{Options: o}
+	a.node = mount.Node{
+		Scope: shared, Instance: volumes.NewInstance(shared, o.Cloud, o.Block, a.table.nudgeAll), Claiming: wait.NewLock(),
+		Layouts: &layout.Node{Block: o.Block, OtherAutoscaler: o.OtherAutoscaler, Hibernates: o.Cloud.Hibernates},
 	}
+	a.table.node, a.table.life, a.table.entries = a.node, ctx, map[string]*entry{}
 	a.Reload(o.Settings, nil)
 	o.Metrics.watch(a)
-	a.running.Go(func() { a.watch(ctx) })
-	a.running.Go(func() { a.preflight(ctx) })
-	a.running.Go(func() { a.watchNotice(ctx) })
+	a.table.running.Go(func() { a.watch(ctx) })
+	a.table.running.Go(func() { a.keepChecking(ctx) })
+	a.table.running.Go(func() {
+		a.node.Instance.WatchSpotNotice(ctx, func() {
+			for _, m := range a.table.all() {
+				m.SpotNotice()
+			}
+		})
+	})
 	return a, nil
 }
 
-// openHistory starts afresh from a damaged file, which is no reason to leave the disks unwatched.
-func (a *Agent) openHistory() (err error) {
-	a.history, err = state.Open[state.History](a.Options.History, func(error) {})
-	if !errors.Is(err, state.ErrDamaged) {
-		return err
+// watch never touches a filesystem itself, so that a hung mount stalls only its own sampler.
+func (a *Agent) watch(ctx context.Context) {
+	for ok := true; ok; ok = wait.Sleep(ctx, aliveEvery) == nil {
+		for _, m := range a.table.all() {
+			m.ReportStalls()
+		}
+		a.Alive(a.summary())
 	}
-	if a.history, err = state.Open[state.History](state.Blank{Storage: a.Options.History}, func(error) {}); err == nil {
-		a.publish(api.Event{Kind: api.EventFailure, Message: "the history was damaged, and starts afresh"})
-	}
-	return err
 }
 
 // Wait returns when the agent has stopped and has cleaned up what the instance's end would leak.
 func (a *Agent) Wait() error {
-	<-a.life.Done()
-	a.mu.Lock()
-	a.stopped = true
-	a.mu.Unlock()
-	done := make(chan struct{})
-	go func() {
-		a.running.Wait()
-		close(done)
-	}()
+	<-a.table.life.Done()
 	select {
-	case <-done:
+	case <-a.table.stop():
 		return nil
 	case <-time.After(stopTimeout):
 		return errors.New("stopped with work unfinished; the next start finishes it")
@@ -118,118 +108,138 @@ func (a *Agent) Wait() error {
 
 // Reload puts new settings in force. If they could not be read, the old ones stay, and a condition says so.
 func (a *Agent) Reload(s *settings.Settings, err error) {
+	n := a.node.Scope
 	if err != nil {
-		a.conditions.report("", "settings", api.Warning, &problem{
-			name: "settings-invalid", cause: err.Error(), cure: "mend the file and reload; the earlier settings stay in force",
-		})
+		err = health.Fault("settings-invalid", err.Error(), "mend the file and reload; the earlier settings stay in force")
+	}
+	if n.Conditions.Report("", "settings", api.Warning, err); err != nil {
 		return
 	}
-	a.conditions.clear("", "settings")
-	a.config.Store(s)
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	_ = a.record.Update(func(n *state.Node) { // a failure is a condition
+	n.Settings.Store(s)
+	_ = n.Record.Update(func(n *state.Node) { // a failure is a condition
 		if n.Mounts == nil {
 			n.Mounts = map[string]*state.Mount{}
 		}
-		for path, r := range n.Mounts {
-			r.Forgotten = r.Forgotten || r.Origin == state.Listed && s.Mounts[path] == nil
-		}
 		for path := range s.Mounts {
-			if r := n.Mounts[path]; r == nil || r.Forgotten && r.Origin == state.Listed {
-				n.Mounts[path] = revived(r, state.Listed)
+			if n.Mounts[path] == nil {
+				n.Mounts[path] = &state.Mount{Origin: state.Listed}
+			}
+		}
+		for path, m := range n.Mounts {
+			if m.Origin == state.Listed {
+				m.Forgotten = s.Mounts[path] == nil
 			}
 		}
 	})
-	for path := range a.record.Get().Mounts {
-		a.launch(path).nudge()
-	}
-	a.recheck.send()
+	a.table.nudgeAll()
+	n.Recheck.Send()
 }
 
-// revived is a fresh record for a path, with whatever an earlier one had left to clean up.
-func revived(old *state.Mount, origin state.Origin) *state.Mount {
-	if old == nil {
-		return &state.Mount{Origin: origin}
-	}
-	old.Origin, old.Forgotten = origin, false
-	return old
-}
-
-// launch returns a path's mount, and starts it if it is new. The caller holds a.mu.
-func (a *Agent) launch(path string) *mount {
-	m := a.mounts[path]
-	if m == nil {
-		m = newMount(a, path)
-		a.mounts[path] = m
-		if !a.stopped {
-			a.running.Go(func() { m.run(a.life) })
+// Do runs a command, and calls step as each part of it begins. Once the command has started a job, that goes on if ctx ends.
+func (a *Agent) Do(ctx context.Context, cmd api.Command, step func(string)) (result api.Result, err error) {
+	if cmd.Path != "" || cmd.Verb != api.Pause && cmd.Verb != api.Resume {
+		if cmd.Path, err = settings.CleanPath(cmd.Path); err != nil {
+			return result, err
 		}
 	}
-	return m
+	changes := []api.Verb{api.Init, api.Recover, api.Expand, api.Shrink, api.Keep, api.Destroy}
+	switch {
+	case a.node.Scope.ObserveOnly() && !cmd.DryRun && slices.Contains(changes, cmd.Verb):
+		return result, fmt.Errorf("the agent only observes: turn observe_only off to use %s", cmd.Verb)
+	case cmd.DryRun && cmd.Verb != api.Expand && cmd.Verb != api.Shrink && cmd.Verb != api.Destroy:
+		return result, fmt.Errorf("%s has no dry run", cmd.Verb)
+	case cmd.Path == "":
+		return pause(a.table.watched(), cmd.Verb == api.Pause)
+	}
+	m, release := a.table.acquire(cmd.Path, mount.Adds(cmd.Verb))
+	if m == nil {
+		return result, mount.NotWatched(cmd.Path)
+	}
+	defer release()
+	if cmd.Verb == api.Pause || cmd.Verb == api.Resume {
+		return pause([]*mount.Mount{m}, cmd.Verb == api.Pause)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(a.table.life, cancel)()
+	if result, err = m.Do(ctx, cmd, step); err == nil || health.Diagnose(err).Name == health.Unnamed {
+		return result, err
+	} else if m.Scope().Record.Job().Active() && !cmd.DryRun {
+		return result, health.Diagnose(err).WhileRetried()
+	}
+	return result, health.Diagnose(err)
 }
 
-func (a *Agent) allMounts() []*mount {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return slices.SortedFunc(maps.Values(a.mounts), func(x, y *mount) int { return strings.Compare(x.path, y.path) })
+func pause(mounts []*mount.Mount, paused bool) (api.Result, error) {
+	word, n := "resumed", 0
+	if paused {
+		word = "paused"
+	}
+	for _, m := range mounts {
+		if changed, err := m.SetPaused(paused); err != nil {
+			return api.Result{}, err
+		} else if changed {
+			n++
+		}
+	}
+	if n == 0 {
+		return api.Result{Message: "no mount needed to be " + word}, nil
+	}
+	return api.Result{Message: fmt.Sprintf("growth %s on %s", word, english.Plural(n, "mount", "")), Changed: true}, nil
 }
 
-func (a *Agent) watched() []*mount {
-	return slices.DeleteFunc(a.allMounts(), func(m *mount) bool { return m.record().Forgotten })
+// Status reports what the agent already knows. It makes no call and touches no filesystem.
+func (a *Agent) Status() api.Status {
+	n := a.node.Scope
+	s := api.Status{Version: a.Version, ObserveOnly: n.ObserveOnly(), Mounts: []api.Mount{}, Conditions: n.Conditions.Of("")}
+	if self := a.node.Instance.Self(); self != nil {
+		s.Instance = api.Instance{ID: self.ID, Type: self.Type, Zone: self.Zone}
+	}
+	for _, m := range a.table.all() {
+		if m.Scope().Record.Get().Shown() {
+			s.Mounts = append(s.Mounts, m.Status())
+		} else { // its clean-up is still the operator's business
+			s.Conditions = append(s.Conditions, slices.DeleteFunc(n.Conditions.Of(m.Scope().Path), func(c api.Condition) bool {
+				return c.Name != "cleanup-pending" && c.Name != "flag-pending"
+			})...)
+		}
+	}
+	return s
 }
 
-// groupTurn keeps two mounts in one volume group from taking the space that the other has just added.
-func (a *Agent) groupTurn(vg string) turn {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.groups[vg] == nil {
-		a.groups[vg] = newTurn()
+// summary is the line that systemctl status shows.
+func (a *Agent) summary() string {
+	n, mounts := a.node.Scope, a.table.watched()
+	parts := []string{"watching " + english.Plural(len(mounts), "mount", "")}
+	if n.ObserveOnly() {
+		parts = append(parts, "observing only")
 	}
-	return a.groups[vg]
-}
-
-func (a *Agent) noteSave(err error) {
-	if err != nil {
-		err = &problem{name: "state-not-saved", cause: err.Error(), cure: cureForWrite(err, "the agent's state directory") + ", then reload"}
+	for _, c := range n.Conditions.Of("") {
+		parts = append(parts, c.Name+": "+c.Cause)
 	}
-	a.conditions.report("", "state", api.Warning, err)
-}
-
-// publish logs an event and adds it to the history.
-func (a *Agent) publish(e api.Event) *api.Event {
-	if e.ID == "" {
-		e.ID = newID()
+	for _, m := range mounts {
+		path := m.Scope().Path
+		if m.Scope().Record.Get().Paused {
+			parts = append(parts, path+" paused")
+		}
+		for _, c := range n.Conditions.Of(path) {
+			parts = append(parts, path+" "+c.Name+": "+c.Cause)
+		}
 	}
-	e.Time = time.Now().UTC()
-	line := a.Log.Info()
-	if e.Kind == api.EventFailure {
-		line = a.Log.Error()
-	}
-	line.Str("mount", e.Path).Str("event", string(e.Kind)).Msg(strings.TrimPrefix(e.Path+": "+e.Message, ": "))
-	if err := a.history.Update(func(h *state.History) { h.Add(e) }); err != nil {
-		a.Log.Error().Msgf("an event is missing from the history: %v", err)
-	}
-	a.Metrics.observeEvent(e)
-	a.news.send()
-	return &e
+	return strings.Join(strings.Fields(strings.Join(parts, "; ")), " ")
 }
 
 // History lists the events of one mount, or of all if path is empty, oldest first.
-func (a *Agent) History(path string) []api.Event {
-	return slices.DeleteFunc(append([]api.Event{}, a.history.Get().Events...), func(e api.Event) bool { return path != "" && e.Path != path })
-}
+func (a *Agent) History(path string) []api.Event { return a.node.Scope.History.List(path) }
 
 // News fires after an event is recorded. It is for one listener.
-func (a *Agent) News() <-chan struct{} { return a.news }
+func (a *Agent) News() <-chan struct{} { return a.node.Scope.History.News }
 
 // NoteServer keeps a condition about the central service, or with an empty name, clears it.
 func (a *Agent) NoteServer(name, cause, cure string) {
 	var err error
 	if name != "" {
-		err = &problem{name: name, cause: cause, cure: cure}
+		err = health.Fault(name, cause, cure)
 	}
-	a.conditions.report("", "server", api.Warning, err)
+	a.node.Scope.Conditions.Report("", "server", api.Warning, err)
 }
-
-func newID() string { return strings.ToLower(rand.Text()) }

@@ -8,6 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	"highwater/agent/health"
+	"highwater/agent/mount"
+	"highwater/agent/scope"
+	"highwater/agent/state"
+	"highwater/agent/volumes"
 	"highwater/ebs"
 	"highwater/internal/api"
 	"highwater/trend"
@@ -16,234 +21,222 @@ import (
 // madeUpVolume stands in for a volume in dry runs until the node has one of its own.
 const madeUpVolume = "vol-00000000000000000"
 
-// preflight runs the node's checks at the start and after each change of settings or mounts, and again while any fails.
-func (a *Agent) preflight(ctx context.Context) {
-	var again retry
-	for {
+// keepChecking runs the node's checks at the start and after each change of settings or mounts, and again while any fails.
+func (a *Agent) keepChecking(ctx context.Context) {
+	for retry := (health.Retry{}); ; {
 		select {
-		case <-a.recheck:
-		case <-again.timer():
+		case <-a.node.Scope.Recheck:
+		case <-health.Timer(&retry):
 		case <-ctx.Done():
 			return
 		}
-		_, err := a.checkNode(ctx)
-		// These calls share the fleet's quota with growths, and are never urgent.
-		if again.after(err); err != nil && a.self.Load() != nil {
-			wait := min(age(again.since)/2, rarely)
-			if list := a.conditions.of(""); len(list) > 0 && list[0].Severity == api.Critical {
-				wait = min(wait/2, consistent)
+		err := a.newChecker().run(ctx)
+		// These calls share the fleet's request rate with growths, and are never urgent.
+		if retry.After(err); err != nil && a.node.Instance.Self() != nil {
+			pause := min(retry.Failing()/2, health.LongestWait)
+			if list := a.node.Scope.Conditions.Of(""); len(list) > 0 && list[0].Severity == api.Critical {
+				pause = min(pause/2, volumes.Consistent)
 			}
-			again.postpone(wait)
+			retry.Postpone(pause)
 		}
 	}
 }
 
 // Doctor runs every check now. It changes nothing but the conditions.
 func (a *Agent) Doctor(ctx context.Context) []api.Check {
-	checks, err := a.checkNode(ctx)
-	if kind := ebs.KindOf(err); kind != ebs.NoMetadata {
-		checks = append(checks, a.checkCredentials(ctx))
-		if kind != ebs.NoAnswer && kind != ebs.NoCredentials && a.usesDefaultKey() {
-			checks = append(checks, a.checkDefaultKey(ctx))
+	c := a.newChecker()
+	if kind := ebs.KindOf(c.run(ctx)); kind != ebs.NoMetadata {
+		c.checkCredentials(ctx)
+		if kind != ebs.NoAnswer && kind != ebs.NoCredentials {
+			c.checkDefaultKey(ctx)
 		}
 	}
-	for _, c := range a.conditions.of("") {
-		if c.Name == "settings-invalid" || c.Name == "state-not-saved" {
-			checks = append(checks, api.Check{Name: c.Name, Result: api.Failed, Detail: c.Cause, Cure: c.Cure})
+	for _, condition := range c.node.Conditions.Of("") {
+		if condition.Name == "settings-invalid" || condition.Name == "state-not-saved" {
+			c.checks = append(c.checks, api.Check{Name: condition.Name, Result: api.Failed, Detail: condition.Cause, Cure: condition.Cure})
 		}
 	}
-	for _, m := range a.watched() {
-		checks = append(checks, m.doctor(ctx)...)
+	for _, m := range c.watched {
+		c.checks = append(c.checks, m.Doctor(ctx)...)
 	}
-	return checks
+	return c.checks
 }
 
-func (a *Agent) checkCredentials(ctx context.Context) api.Check {
-	source, err := a.Cloud.CredentialSource(ctx)
-	if err != nil {
-		p := diagnose(err)
-		return api.Check{Name: "credentials", Result: api.Failed, Detail: p.cause, Cure: p.cure}
-	}
-	return api.Check{Name: "credentials", Result: api.Passed, Detail: source}
-}
-
-// usesDefaultKey says whether a mount, or one to come, can order a volume without naming its KMS key.
-func (a *Agent) usesDefaultKey() bool {
-	mounts := append(a.watched(), newMount(a, "/"))
-	return !a.config.Load().ObserveOnly && slices.ContainsFunc(mounts, func(m *mount) bool { return m.settings().Volume.KMSKey == "" })
-}
-
-// checkDefaultKey cannot try the key: EC2 does so only after it has accepted a real order.
-func (a *Agent) checkDefaultKey(ctx context.Context) api.Check {
-	key, err := a.Cloud.DefaultKey(ctx)
-	proves := func(v ebs.Volume) bool {
-		self := a.self.Load()
-		return self != nil && v.MadeBy(self.ID) && v.Attached && v.Spec.KMSKey == key
-	}
-	check := api.Check{Name: "default-key", Result: api.Unproven}
-	switch {
-	case err != nil:
-		check.Detail, check.Cure = "could not tell: "+err.Error(), diagnose(err).cure
-	case strings.HasSuffix(key, ebs.ManagedKey), slices.ContainsFunc(a.lastDescribed(), proves):
-		check.Result, check.Detail = api.Passed, "the role may use "+key
-	default:
-		check.Detail = "could not tell whether the role may use " + key + ", the account's default for EBS"
-		check.Cure = "run agentctl selftest, which buys a small volume"
-	}
-	return check
-}
-
-type examination struct {
-	*Agent
-	ctx    context.Context
+// checker is one run of the node's checks.
+type checker struct {
+	node     *scope.Node
+	instance *volumes.Instance
+	tools    error
+	watched  []*mount.Mount
+	// next stands for a mount to come, under the defaults.
+	next   *mount.Mount
 	checks []api.Check
 	errs   []error
 }
 
+func (a *Agent) newChecker() *checker {
+	return &checker{
+		node: a.node.Scope, instance: a.node.Instance, tools: a.Block.CheckTools(), watched: a.table.watched(), next: mount.New(a.node, "/"),
+	}
+}
+
 // add records a check, keeps its condition, and says whether it passed.
-func (e *examination) add(name, detail string, err error) bool {
+func (c *checker) add(ctx context.Context, name, detail string, err error) bool {
 	check, severity := api.Check{Name: name, Result: api.Passed, Detail: detail}, api.Critical
-	switch kind, observing := ebs.KindOf(err), e.config.Load().ObserveOnly; {
+	switch kind, observing := ebs.KindOf(err), c.node.ObserveOnly(); {
 	case kind == ebs.Denied && !strings.Contains(name, "Describe") && observing:
-		check.Result, check.Detail, check.Cure, err = api.Unproven, "denied, and not needed while only observing", diagnose(err).cure, nil
+		check.Result, check.Detail, check.Cure, err = api.Unproven, "denied, and not needed while only observing", health.Diagnose(err).Cure, nil
 	case kind == ebs.OnOutpost && observing:
 		check.Result, check.Detail, err = api.Unproven, "not needed while only observing: "+err.Error(), nil
 	case kind == ebs.Inconclusive:
 		check.Result, check.Detail, check.Cure, err = api.Unproven, "could not tell: "+err.Error(), "run agentctl selftest", nil
-	}
-	if err != nil {
-		p := diagnose(err)
-		check.Result, check.Detail, check.Cure = api.Failed, p.cause, p.cure
-		dispensable := append(ebs.ModifyActions(), "CreateTags", "DescribeInstances", "strays") // growth goes on without these
-		if kind := ebs.KindOf(err); kind == ebs.Throttled || kind == ebs.NoAnswer || slices.Contains(dispensable, strings.TrimPrefix(name, "ec2:")) {
+	case err != nil:
+		p := health.Diagnose(err)
+		check.Result, check.Detail, check.Cure, c.errs = api.Failed, p.Cause, p.Cure, append(c.errs, err)
+		optional := append(ebs.ModifyActions(), "CreateTags", "DescribeInstances", "strays") // growth goes on without these
+		if kind == ebs.Throttled || kind == ebs.NoAnswer || slices.Contains(optional, strings.TrimPrefix(name, "ec2:")) {
 			severity = api.Warning
 		}
-		e.errs = append(e.errs, err)
 	}
-	if e.ctx.Err() == nil {
-		e.conditions.report("", "check "+name, severity, err)
+	if ctx.Err() == nil {
+		c.node.Conditions.Report("", "check "+name, severity, err)
 	}
-	e.checks = append(e.checks, check)
+	c.checks = append(c.checks, check)
 	return err == nil
 }
 
-func (a *Agent) checkNode(ctx context.Context) ([]api.Check, error) {
-	e := &examination{Agent: a, ctx: ctx}
-	e.add("tools", "lvm, blkid and wipefs are installed", a.Disks.CheckTools())
-	self, err := a.identify(ctx)
-	if !e.add("identity", fmt.Sprintf("%s, %s in %s", self.ID, self.Type, self.Zone), err) {
-		return e.checks, errors.Join(e.errs...)
+func (c *checker) run(ctx context.Context) error {
+	c.add(ctx, "tools", "lvm, blkid and wipefs are installed", c.tools)
+	self, err := c.instance.Identify(ctx)
+	if !c.add(ctx, "identity", fmt.Sprintf("%s, %s in %s", self.ID, self.Type, self.Zone), err) {
+		return errors.Join(c.errs...)
 	}
-	k := market{self: self}
-	k.limits, err = a.readLimits(ctx)
-	known := e.add("ec2:DescribeInstanceTypes", "allowed", err)
+	var capacity volumes.Capacity
+	capacity.Limits, err = c.instance.ReadLimits(ctx)
+	known := c.add(ctx, "ec2:DescribeInstanceTypes", "allowed", err)
 	if kind := ebs.KindOf(err); kind == ebs.NoAnswer || kind == ebs.NoCredentials {
-		return e.checks, err // every other call would fail alike, and slowly
+		return err // every other call would fail alike, and slowly
 	}
-	k.attached, err = a.describe(ctx)
-	if e.add("ec2:DescribeVolumes", "allowed", err) && known {
-		e.checkSlots(k)
-		e.checkStrays(self)
+	if known {
+		capacity.Attached, err = c.instance.Describe(ctx)
+	} else {
+		capacity.Attached, err = c.instance.Cloud.Attached(ctx)
 	}
-	e.checkPermissions(k)
+	if c.add(ctx, "ec2:DescribeVolumes", "allowed", err) && known {
+		c.checkSlots(capacity)
+		c.checkStrays(ctx)
+	}
+	c.checkPermissions(ctx, capacity.Attached)
 	// A check that was not made this time, or proved nothing, keeps no condition from an earlier time.
-	a.conditions.forget(func(s source) bool {
-		name, ours := strings.CutPrefix(s.name, "check ")
-		return ours && !slices.ContainsFunc(e.checks, func(c api.Check) bool { return c.Name == name && c.Result == api.Failed })
+	c.node.Conditions.Forget("", func(source string) bool {
+		name, ours := strings.CutPrefix(source, "check ")
+		return ours && !slices.ContainsFunc(c.checks, func(c api.Check) bool { return c.Name == name && c.Result == api.Failed })
 	})
-	return e.checks, errors.Join(e.errs...)
+	return errors.Join(c.errs...)
 }
 
 // checkSlots raises no condition: a mount that needs a slot does, and asking again would cost calls while idle.
-func (e *examination) checkSlots(k market) {
-	free := e.freeSlots(k)
-	check := api.Check{Name: "slots", Result: api.Passed, Detail: fmt.Sprintf("%d of %d are free", free, k.limits.Slots)}
-	need := 1
-	for _, m := range e.watched() {
-		if g := m.group.Load(); g != nil {
-			lv, _ := g.LV(m.record().LV)
-			need = max(need, m.stripesOf(lv))
-		}
+func (c *checker) checkSlots(capacity volumes.Capacity) {
+	free, need := capacity.FreeSlots(c.node.Record.Get()), 1
+	check := api.Check{Name: "slots", Result: api.Passed, Detail: fmt.Sprintf("%d of %d are free", free, capacity.Limits.Slots)}
+	for _, m := range c.watched {
+		need = max(need, m.Status().Stripes)
 	}
 	if need > 1 {
 		check.Detail += fmt.Sprintf(", and a set of stripes takes %d", need)
 	}
 	if free < need {
-		check.Result, check.Cure = api.Failed, diagnose(trend.ErrNoSlots).cure
+		check.Result, check.Cure = api.Failed, health.Diagnose(trend.ErrNoSlots).Cure
 	}
-	e.checks = append(e.checks, check)
+	c.checks = append(c.checks, check)
 }
 
-// checkStrays reports volumes that were bought here, and that no reconciler will use or delete.
-func (e *examination) checkStrays(self ebs.Instance) {
-	bought, err := e.Cloud.Bought(e.ctx)
+// checkStrays reports volumes that were bought here, and that no mount will use or delete.
+func (c *checker) checkStrays(ctx context.Context) {
+	bought, err := c.instance.Cloud.Bought(ctx)
 	var strays []string
 	var from string
 	for _, v := range bought {
-		_, spared := e.spared.Load(v.ID)
-		if v.MadeBy(self.ID) && !v.Elsewhere && !e.onRecord(v) && (spared || v.Device == "" && age(v.Created) > consistent) {
+		spared, unattached := c.instance.Spared(v.ID), v.Device == "" && state.Age(v.Created) > volumes.Consistent
+		if c.instance.Made(v) && !v.Elsewhere && !c.node.Record.Get().HasPurchase(v) && (spared || unattached) {
 			if strays = append(strays, v.ID); !spared {
 				from = cmp.Or(from, v.Tags[ebs.TagFrom])
 			}
 		}
 	}
-	if from != "" {
-		err = &problem{name: "stray-volume", cause: "the recovery of " + strings.Join(strays, ", ") + " is not finished", cure: "run agentctl recover again, with --from " + from}
-	} else if len(strays) > 0 {
-		err = &problem{
-			name: "stray-volume", cause: strings.Join(strays, ", ") + " was bought here and is in no watched volume group, but may hold data",
-			cure: "delete it if nobody needs it, or else remove its tag " + ebs.TagManaged,
-		}
+	if ids := strings.Join(strays, ", "); from != "" {
+		err = health.Fault("stray-volume", "the recovery of "+ids+" is not finished", "run agentctl recover again, with --from "+from)
+	} else if ids != "" {
+		cause := ids + " was bought here and is in no watched volume group, but may hold data"
+		err = health.Fault("stray-volume", cause, "delete it if nobody needs it, or else remove its tag "+ebs.TagManaged)
 	}
-	e.add("strays", "every volume bought here is in use", err)
+	c.add(ctx, "strays", "every volume bought here is in use", err)
 }
 
-func (e *examination) checkPermissions(k market) {
-	mounts := e.watched()
+func (c *checker) checkPermissions(ctx context.Context, attached []ebs.Volume) {
+	mounts := c.watched
 	if len(mounts) == 0 {
-		mounts = []*mount{newMount(e.Agent, "/")} // stands for a mount to come, under the defaults
+		mounts = []*mount.Mount{c.next}
 	}
 	var errs []error
+	var tags, modifies bool
 	for _, m := range mounts {
-		errs = append(errs, m.probeCreate(e.ctx, k))
+		s := m.Scope().Settings()
+		errs, tags, modifies = append(errs, m.DryRunPurchase(ctx)), tags || s.InstanceTags, modifies || s.Strategy != trend.Attach
 	}
-	e.add("ec2:CreateVolume", "allowed, with these settings and tags", errors.Join(errs...))
-
-	if slices.ContainsFunc(mounts, func(m *mount) bool { return m.settings().InstanceTags }) {
-		_, err := e.Cloud.InstanceTags(e.ctx)
-		e.add("ec2:DescribeInstances", "allowed", err)
+	c.add(ctx, "ec2:CreateVolume", "allowed, with these settings and tags", errors.Join(errs...))
+	if tags {
+		_, err := c.instance.Cloud.InstanceTags(ctx)
+		c.add(ctx, "ec2:DescribeInstances", "allowed", err)
 	}
-
-	id := madeUpVolume
-	if i := slices.IndexFunc(k.attached, func(v ebs.Volume) bool { return v.MadeBy(k.self.ID) }); i >= 0 {
-		id = k.attached[i].ID
+	id, actions := madeUpVolume, append(ebs.VolumeActions(), "CreateTags")
+	if i := slices.IndexFunc(attached, c.instance.Made); i >= 0 {
+		id = attached[i].ID
 	}
-	actions := append(ebs.VolumeActions(), "CreateTags")
-	if slices.ContainsFunc(mounts, func(m *mount) bool { return m.settings().Strategy != trend.Attach }) {
+	if modifies {
 		actions = append(actions, ebs.ModifyActions()...)
 	}
 	for _, action := range actions {
-		err := e.Cloud.ProbeAction(e.ctx, action, id)
+		err := c.instance.Cloud.ProbeAction(ctx, action, id)
 		if id == madeUpVolume && ebs.KindOf(err) == ebs.Denied && (strings.HasSuffix(action, "Volume") || action == "CreateTags") {
-			e.checks = append(e.checks, api.Check{
-				Name: "ec2:" + action, Result: api.Unproven, Cure: diagnose(err).cure + ", unless it does for tagged volumes",
+			c.checks = append(c.checks, api.Check{
+				Name: "ec2:" + action, Result: api.Unproven, Cure: health.Diagnose(err).Cure + ", unless it does for tagged volumes",
 				Detail: "denied on a made-up volume, as a policy scoped by tag does too; it is tried again once there is a volume of ours",
 			})
 			continue
 		}
-		e.add("ec2:"+action, "allowed", err)
+		c.add(ctx, "ec2:"+action, "allowed", err)
 	}
 }
 
-func (m *mount) probeCreate(ctx context.Context, k market) error {
-	if g := m.group.Load(); g != nil {
-		k.members, _ = m.members(*g, k.attached)
-	}
-	spec, err := m.spec(k.members)
+func (c *checker) checkCredentials(ctx context.Context) {
+	source, err := c.instance.Cloud.CredentialSource(ctx)
+	check := api.Check{Name: "credentials", Result: api.Passed, Detail: source}
 	if err != nil {
-		return err
+		p := health.Diagnose(err)
+		check.Result, check.Detail, check.Cure = api.Failed, p.Cause, p.Cure
 	}
-	token := "highwater-" + newID()
-	size, _ := spec.Sizes()
-	return m.Cloud.ProbeCreate(ctx, ebs.Order{Token: token, GiB: size, Spec: spec, Tags: m.tags(k, false, token)})
+	c.checks = append(c.checks, check)
+}
+
+// checkDefaultKey is for a node that can order a volume without naming its KMS key. It cannot try the key:
+// EC2 does so only after it has accepted a real order.
+func (c *checker) checkDefaultKey(ctx context.Context) {
+	unnamed := func(m *mount.Mount) bool { return m.Scope().Settings().Volume.KMSKey == "" }
+	if c.node.ObserveOnly() || !unnamed(c.next) && !slices.ContainsFunc(c.watched, unnamed) {
+		return
+	}
+	key, err := c.instance.Cloud.DefaultKey(ctx)
+	proves := func(v ebs.Volume) bool { return c.instance.Made(v) && v.Attached && v.Spec.KMSKey == key }
+	check := api.Check{Name: "default-key", Result: api.Unproven}
+	switch {
+	case err != nil:
+		check.Detail, check.Cure = "could not tell: "+err.Error(), health.Diagnose(err).Cure
+	case strings.HasSuffix(key, ebs.ManagedKey), slices.ContainsFunc(c.instance.Described(), proves):
+		check.Result, check.Detail = api.Passed, "the role may use "+key
+	default:
+		check.Detail = "could not tell whether the role may use " + key + ", the account's default for EBS"
+		check.Cure = "run agentctl selftest, which buys a small volume"
+	}
+	c.checks = append(c.checks, check)
 }

@@ -114,19 +114,39 @@ func btrfsLimit(m Mount) (Limit, error) {
 }
 
 // complete adds what statfs does not show of a btrfs.
-func (b btrfs) complete(u *Usage) error {
+func (b btrfs) complete(u *Usage) (err error) {
 	// Writers have been promised this data, and statfs shows it only at the next commit, up to 30 s later.
 	// Read after statfs and in this order, bytes on their way are never counted twice.
 	pending := b.bytes("data/bytes_reserved") + b.bytes("data/bytes_may_use")
 	u.Used, u.Taken = min(u.Used+pending, u.Size), u.Taken+pending
 
+	end := int64(math.MaxInt64)
+	if u.Size > b.size { // it is being shrunk, and chunks still lie beyond its new end
+		end = b.size
+	}
+	u.MetadataUsed, u.MetadataFree, err = b.metadata(end)
+	return err
+}
+
+// MetadataFreeAt is the room that a btrfs would have for metadata as it begins to shrink to size.
+func (n *Node) MetadataFreeAt(m Mount, size int64) (free int64, err error) {
+	err = withBtrfs(m.Path, func(b btrfs) (err error) {
+		_, free, err = b.metadata(size)
+		return err
+	})
+	return free, err
+}
+
+// metadata counts as free what the metadata chunks have left, and the unallocated space before end.
+func (b btrfs) metadata(end int64) (used, free int64, err error) {
 	const data, metadata, dup, globalReserve, most = 1, 4, 1 << 5, 1 << 49, 16
 	spaces := make([]byte, 16+24*most)
 	binary.NativeEndian.PutUint64(spaces, most)
 	if err := ioctlOn(b.top, btrfsSpaces, spaces); err != nil {
-		return err
+		return 0, 0, err
 	}
-	var total, used, copies int64 = 0, b.bytes("metadata/bytes_reserved"), 1
+	var total, copies int64 = 0, 1
+	used = b.bytes("metadata/bytes_reserved")
 	for i := range min(most, binary.NativeEndian.Uint64(spaces[8:])) {
 		field := func(n uint64) int64 { return int64(binary.NativeEndian.Uint64(spaces[16+24*i+8*n:])) }
 		switch flags := field(0); {
@@ -140,14 +160,15 @@ func (b btrfs) complete(u *Usage) error {
 		}
 	}
 	if total == 0 { // its chunks hold data and metadata mixed, so statfs tells of both
-		return nil
+		return 0, 0, nil
 	}
-	allocated, err := b.allocated, error(nil)
-	if u.Size > b.size { // it is being shrunk, and chunks still lie beyond its new end
-		allocated, err = b.allocatedBelow(b.size)
+	unallocated := b.size - b.allocated
+	if end <= b.size {
+		var allocated int64
+		allocated, err = b.allocatedBelow(end)
+		unallocated = end - allocated
 	}
-	u.MetadataUsed, u.MetadataFree = used, max(0, total-used+max(0, b.size-allocated)/copies)
-	return err
+	return used, max(0, total-used+max(0, unallocated)/copies), err
 }
 
 // allocatedBelow adds up the device's extents that begin before end.

@@ -90,8 +90,8 @@ func (c *config) devicesFile() string {
 	return path
 }
 
-// hasAutoactivation goes by a setting that came in the same release, 2.03.12.
-func (c *config) hasAutoactivation() bool { return c.values["devices/use_devicesfile"] != nil }
+// hasAutoactivation goes by a setting that came in the same release, 2.03.12, and that hardly any lvm.conf names.
+func (c *config) hasAutoactivation() bool { return c.values["devices/search_for_devnames"] != nil }
 
 // checkWritable refuses the settings under which LVM changes nothing.
 func (c *config) checkWritable() *Refusal {
@@ -125,7 +125,8 @@ func accepts(filter, names []string) bool {
 				continue
 			}
 			matches, err := regexp.MatchString(pattern[2:len(pattern)-1], name)
-			if err != nil || matches && pattern[0] == 'a' { // a pattern that only LVM can read is left to LVM
+			// A pattern that only LVM can read is left to LVM, as is one for a kind of link that cannot be foreseen.
+			if err != nil || pattern[0] == 'a' && (matches || strings.Contains(pattern, "by-path") || strings.Contains(pattern, "nvme-nvme")) {
 				return true
 			} else if matches {
 				rejected = true

@@ -30,7 +30,7 @@ func TestFilters(t *testing.T) {
 	names := []string{"/dev/nvme2n1", "/dev/xvdbz"}
 	for filter, want := range map[string]bool{
 		"": true, "a|.*|": true, "r|/dev/loop|": true, "a|^/dev/nvme1n1$| r|.*|": false, "a|^/dev/nvme| r|.*|": true,
-		"r|nvme|": false, "r|nvme| a|xvd|": true, "r/.*/ a/.*/": false, "a[xvd] r[.*]": true,
+		"r|nvme|": false, "r|nvme| a|xvd|": true, "r/.*/ a/.*/": false, "a[xvd] r[.*]": true, "a|by-path/pci| r|.*|": true,
 	} {
 		if got := accepts(strings.Fields(filter), names); got != want {
 			t.Errorf("%s: got %t", filter, got)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -49,6 +50,18 @@ func (n *Node) Disks() ([]Disk, error) {
 	}
 	return disks, nil
 }
+
+// FindDisk gives the first of a node's disks that matches.
+func FindDisk(node interface{ Disks() ([]Disk, error) }, match func(Disk) bool) (Disk, bool, error) {
+	disks, err := node.Disks()
+	if i := slices.IndexFunc(disks, match); i >= 0 {
+		return disks[i], true, nil
+	}
+	return Disk{}, false, err
+}
+
+// Names joins the paths of disks for a message.
+func Names(disks []Disk) string { return strings.Join(paths(disks), ", ") }
 
 func diskOf(name string) Disk {
 	d := Disk{Path: "/dev/" + name, Serial: serialOf(name), Size: sizeOf(name)}
@@ -98,6 +111,7 @@ func nextDiskNames() []string {
 	const serial = "vol0123456789abcdef0"
 	names := []string{"/dev/xvdbz"}
 	switch {
+	case exists("/sys/block/xvd*"): // on Xen, only instance store is NVMe
 	case exists("/sys/block/nvme*"):
 		i := 1
 		for exists(fmt.Sprintf("/sys/block/nvme%dn1", i)) {
@@ -207,19 +221,21 @@ func inUse(device string) bool {
 }
 
 // readHead reads the part of a device that holds LVM's label and metadata header with any page size.
-// It bypasses the page cache, as LVM's writes do.
-func readHead(device string) ([]byte, error) {
+func readHead(device string) ([]byte, error) { return readDirect(device, 0, 68<<10) }
+
+// readDirect bypasses the page cache, as LVM's writes do.
+func readDirect(device string, offset int64, size int) ([]byte, error) {
 	f, err := os.OpenFile(device, os.O_RDONLY|unix.O_DIRECT, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	aligned, err := unix.Mmap(-1, 0, 68<<10, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	aligned, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
 	if err != nil {
 		return nil, fmt.Errorf("mmap: %w", err)
 	}
 	defer func() { _ = unix.Munmap(aligned) }()
-	if _, err := f.ReadAt(aligned, 0); err != nil {
+	if _, err := f.ReadAt(aligned, offset); err != nil {
 		return nil, err
 	}
 	return append([]byte(nil), aligned...), nil

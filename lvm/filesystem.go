@@ -131,6 +131,17 @@ func (n *Node) GrowFilesystem(ctx context.Context, m Mount) error {
 	if err != nil {
 		return err
 	}
+	// Holding the mount keeps it from being unmounted: resize2fs would go on to resize it offline, which a crash does not survive.
+	top, err := os.Open(m.Path)
+	if err != nil {
+		return err
+	}
+	defer top.Close()
+	if now, err := n.Locate(m.Path); err != nil {
+		return err
+	} else if now.UUID != m.UUID {
+		return fmt.Errorf("%s: %w", m.Device(), ErrNotMounted)
+	}
 	args, err := fs.growArgs(m)
 	if err != nil {
 		return err

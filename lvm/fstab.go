@@ -16,6 +16,8 @@ import (
 	"github.com/moby/sys/mountinfo"
 )
 
+const byUUID = "/dev/disk/by-id/dm-uuid-LVM-"
+
 // fstabScope is a lock name that no volume group can have.
 const fstabScope = "@fstab"
 
@@ -26,7 +28,7 @@ var ErrNotInFstab = errors.New("it has no line in /etc/fstab")
 // it never leads to a snapshot.
 func (m Mount) lastingName() string {
 	if uuid := cmp.Or(uuidOf(kernelName(m.Device())), m.UUID); uuid != "" {
-		return "/dev/disk/by-id/dm-uuid-LVM-" + uuid
+		return byUUID + uuid
 	}
 	return m.Device()
 }
@@ -37,7 +39,10 @@ func (m Mount) isNamed(source string) bool {
 		source = "/dev/disk/by-" + strings.ToLower(tag) + "/" + strings.NewReplacer(`"`, "", `\040`, `\x20`, "/", `\x2f`).Replace(value)
 	}
 	name := kernelName(source)
-	return source == m.Device() || source == m.lastingName() || name != "" && name == kernelName(m.Device())
+	if name == "" {
+		return source == m.Device() || source == m.lastingName() || m.Unfinished && strings.HasPrefix(source, byUUID)
+	}
+	return name == kernelName(m.Device())
 }
 
 // CheckBoot says why the next boot would come up without a mount.

@@ -82,3 +82,12 @@ func TestCheckBoot(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAnUnfinishedMountReplacesTheLineOfAVolumeThatIsGone(t *testing.T) {
+	const line = "/dev/disk/by-id/dm-uuid-LVM-gone /data xfs defaults 0 0\n"
+	for unfinished, want := range map[bool]string{true: "", false: line} {
+		if got := withEntry(line, Mount{Path: "/data", VG: "vg", LV: "lv", Unfinished: unfinished}, ""); got != want {
+			t.Errorf("unfinished: %t; got %q", unfinished, got)
+		}
+	}
+}

@@ -24,6 +24,8 @@ type Group struct {
 	Moved  float64
 	// Stamp changes whenever the metadata or the size of a device does. Zero means unknown.
 	Stamp uint64
+	// sequence is the number of the metadata that LVM reported.
+	sequence string
 }
 
 // PV is a physical volume.
@@ -201,4 +203,27 @@ func (g Group) Limit() Limit {
 		Size: min(g.Extent, 1<<30) * math.MaxUint32, Reason: "LVM can count no more extents of this size",
 		Cure: "copy the data to a mount made with agentctl init",
 	}
+}
+
+// DisksOf gives the disks of physical volumes.
+func DisksOf(pvs []PV) (disks []Disk) {
+	for _, pv := range pvs {
+		disks = append(disks, pv.Disk)
+	}
+	return disks
+}
+
+func (pv PV) isInstanceStore() bool { return pv.Store || pv.Disk.Store }
+
+// OnInstanceStore says whether any of a logical volume's data is lost when the instance stops. A cache holds only copies.
+func (g Group) OnInstanceStore(lv LV) bool {
+	return slices.ContainsFunc(g.Where(PV.isInstanceStore), lv.LiesOn)
+}
+
+// WithoutInstanceStore hides instance store from a logical volume that outlasts a stop, so that nothing puts its data there.
+func (g Group) WithoutInstanceStore(lv LV) Group {
+	if !g.OnInstanceStore(lv) {
+		g.PVs = g.Where(func(pv PV) bool { return !pv.isInstanceStore() })
+	}
+	return g
 }

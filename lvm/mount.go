@@ -27,6 +27,8 @@ type Mount struct {
 	Suspended bool
 	// Options are for a mount that has no line in fstab. Empty means the defaults.
 	Options string
+	// Unfinished means that it is being made. A line in fstab for a logical volume that is gone is then from an earlier attempt.
+	Unfinished bool
 	// KernelOptions are the filesystem's own, as it is mounted now.
 	KernelOptions string
 }

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -16,6 +18,7 @@ import (
 const (
 	immutableFlag = 0x10 // FS_IMMUTABLE_FL
 	ownerScope    = "@owner"
+	lookupTimeout = 30 * time.Second
 )
 
 // Reserve makes the mount point, and keeps even root from writing there. While nothing is mounted,
@@ -87,9 +90,14 @@ func (n *Node) CheckOwner(ctx context.Context, owner string) error {
 		if strings.Trim(q.name, "0123456789") == "" {
 			continue
 		}
-		_, err := n.run(ctx, ownerScope, "getent", q.database, q.name)
-		if _, unknown := errors.AsType[*CommandError](err); unknown {
+		limit, cancel := context.WithTimeout(ctx, lookupTimeout)
+		err := exec.CommandContext(limit, "getent", q.database, q.name).Run() // it changes nothing, and so may be killed
+		late := errors.Is(limit.Err(), context.DeadlineExceeded)
+		cancel()
+		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
 			return &Refusal{fmt.Sprintf("there is no %s %q", q.noun, q.name), "create it first, or give its number"}
+		} else if late {
+			return &Refusal{fmt.Sprintf("looking up the %s %q took over %s", q.noun, q.name, lookupTimeout), "check LDAP or sssd, or give its number"}
 		} else if err != nil {
 			return err
 		}

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/fnv"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -29,8 +31,10 @@ func (n *Node) Read(ctx context.Context, vg string) (Group, error) {
 	if err != nil {
 		return Group{}, err
 	}
-	// The stamp comes before the disks' sizes: it must never vouch for a size that the group does not show.
-	g.Stamp = stamp(g, c.files)
+	// The stamp comes before the disks' sizes and the metadata's number: it must never stand for what the group does not show.
+	if g.Stamp = stamp(g, c.files); g.changedSinceReport() {
+		g.Stamp = 0
+	}
 	for i, pv := range g.PVs {
 		if pv.Missing {
 			continue
@@ -59,7 +63,10 @@ func (n *Node) Read(ctx context.Context, vg string) (Group, error) {
 }
 
 func (n *Node) reportGroup(ctx context.Context, c *config, vg string) (Group, error) {
-	vgColumns, lvColumns := "vg_name,vg_attr,vg_extent_size,max_pv,vg_mda_free", "lv_name,lv_uuid,lv_attr,lv_tags,lv_size,move_pv,copy_percent"
+	vgColumns, lvColumns := "vg_name,vg_attr,vg_extent_size,vg_seqno,max_pv", "lv_name,lv_uuid,lv_attr,lv_tags,lv_size,move_pv,copy_percent"
+	if !c.is("global/use_lvmetad", "1") { // through which LVM 2.02 reports no room in any group
+		vgColumns += ",vg_mda_free"
+	}
 	if c.hasAutoactivation() {
 		vgColumns, lvColumns = vgColumns+",vg_autoactivation", lvColumns+",lv_autoactivation"
 	}
@@ -73,6 +80,9 @@ func (n *Node) reportGroup(ctx context.Context, c *config, vg string) (Group, er
 		return Group{}, fmt.Errorf("%s: %w", vg, ErrNoGroup)
 	} else if err != nil {
 		return Group{}, err
+	}
+	if c.is("devices/allow_changes_with_duplicate_pvs", "1") {
+		r.messages = "" // whose warning of a copy is then no refusal
 	}
 	g, err := r.group(nameOfNumber)
 	if err != nil {
@@ -120,4 +130,30 @@ func stamp(g Group, configFiles string) uint64 {
 		fmt.Fprint(sum, sizeOf(kernelName(DevicePath(g.Name, lv.Name))) > 0)
 	}
 	return sum.Sum64()
+}
+
+// changedSinceReport says whether the metadata on the disks has a later number than LVM reported, as after an admin's command.
+func (g Group) changedSinceReport() bool {
+	for _, pv := range g.PVs {
+		if text := metadataStart(pv.Device); text != nil {
+			number := regexp.MustCompile(`seqno = (\d+)`).FindSubmatch(text)
+			return number != nil && string(number[1]) != g.sequence
+		}
+	}
+	return false
+}
+
+// metadataStart reads the beginning of the committed metadata on a device, or gives nil if it finds none.
+func metadataStart(device string) []byte {
+	head, _ := readHead(device)
+	i := bytes.Index(head, []byte(" LVM2 x[5A%r0N*>")) // the header's magic; the offsets are from LVM's layout.h
+	if i < 0 || i+44 > len(head) || binary.LittleEndian.Uint64(head[i+36:]) == 0 {
+		return nil
+	}
+	at := int64(binary.LittleEndian.Uint64(head[i+20:]) + binary.LittleEndian.Uint64(head[i+36:]))
+	text, err := readDirect(device, at&^4095, 8192)
+	if err != nil {
+		return nil
+	}
+	return text[at&4095:][:512]
 }

@@ -33,6 +33,7 @@ type report struct {
 	VG []struct {
 		Name         string `json:"vg_name"`
 		Attr         string `json:"vg_attr"`
+		Sequence     string `json:"vg_seqno"`
 		Extent       int64  `json:"vg_extent_size,string"`
 		MaxPVs       int    `json:"max_pv,string"`
 		MetadataFree *int64 `json:"vg_mda_free,string"`
@@ -117,7 +118,7 @@ func (all reports) group(nameOf func(major, minor int) string) (Group, error) {
 	if vg.Extent <= 0 || len(vg.Attr) < 6 {
 		return Group{}, errors.New("it lacks the extent size or the attributes")
 	}
-	g := Group{Name: vg.Name, Extent: vg.Extent}
+	g := Group{Name: vg.Name, Extent: vg.Extent, sequence: vg.Sequence}
 	refuse := func(reason, cure string) *Refusal {
 		return &Refusal{"the volume group " + vg.Name + " " + reason, cure}
 	}

@@ -141,7 +141,7 @@ func wire(ctx context.Context, log zerolog.Logger, paths Paths) (agent.Options, 
 			metrics.ObserveCall(action, failure)
 			log.Debug().Msgf("called %s %s", action, failure)
 		}),
-		Disks: node, Groups: node, Mounts: node, Shrinker: node, Store: node, Rival: checkRival,
+		Block: node, OtherAutoscaler: checkOtherAutoscaler,
 		Record: paths.ledger("state"), History: paths.ledger("history"), Metrics: metrics, Log: log,
 		Alive: func(summary string) { notify(systemd.SdNotifyWatchdog + "\nSTATUS=" + summary) },
 	}, nil

@@ -4,6 +4,9 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"highwater/internal/api"
+	"highwater/lvm"
 )
 
 // Change is a growth of one volume in place. It is kept for as long as it counts towards EC2's daily limit,
@@ -29,11 +32,29 @@ func (n *Node) OpenChange(volume string) *Change {
 	return nil
 }
 
-// Rest notes that EC2 has refused a change to a volume, and forgets refusals that are a day old.
-func (n *Node) Rest(volume string, now time.Time) {
-	if n.Resting == nil {
-		n.Resting = map[string]time.Time{}
+// Refuse notes that EC2 has refused a change to a volume, and forgets refusals that are a day old.
+func (n *Node) Refuse(volume string, now time.Time) {
+	if n.Refused == nil {
+		n.Refused = map[string]time.Time{}
 	}
-	maps.DeleteFunc(n.Resting, func(_ string, at time.Time) bool { return now.Sub(at) > 24*time.Hour })
-	n.Resting[volume] = now
+	maps.DeleteFunc(n.Refused, func(_ string, at time.Time) bool { return now.Sub(at) > 24*time.Hour })
+	n.Refused[volume] = now
+}
+
+// Is says whether a disk is the change's volume.
+func (c Change) Is(d lvm.Disk) bool { return Purchase{ID: c.Volume, XenDevice: c.Device}.Is(d) }
+
+// Arrived says whether a disk shows the change's size.
+func (c Change) Arrived(d lvm.Disk) bool { return c.Is(d) && d.Size >= int64(c.GiB)*api.GiB }
+
+// Pending lists the open changes to a group's volumes, and the space that they would bring.
+func (n *Node) Pending(g lvm.Group) (open []Change, bytes int64) {
+	for _, c := range n.Changes {
+		for _, pv := range g.PVs {
+			if c.Open && c.Is(pv.Disk) {
+				open, bytes = append(open, c), bytes+max(0, int64(c.GiB)*api.GiB-pv.Disk.Size)
+			}
+		}
+	}
+	return open, bytes
 }

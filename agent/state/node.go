@@ -2,7 +2,9 @@
 package state
 
 import (
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"highwater/ebs"
@@ -19,10 +21,10 @@ type Node struct {
 	Mounts   map[string]*Mount `json:"mounts,omitempty"`
 	// Changes belong to the node, because mounts in one volume group share their volumes.
 	Changes []Change `json:"changes,omitempty"`
-	// Kept is when the operator asked to keep a volume group, which reads of its flags may not show yet.
+	// Kept is when the operator asked to keep a volume group, which reads of its volumes may not show yet.
 	Kept map[string]time.Time `json:"kept,omitempty"`
-	// Resting is when EC2 last refused to change a volume.
-	Resting map[string]time.Time `json:"resting,omitempty"`
+	// Refused is when EC2 last refused to change a volume.
+	Refused map[string]time.Time `json:"resting,omitempty"`
 }
 
 // Origin says how a mount came to be watched.
@@ -48,9 +50,9 @@ type Mount struct {
 	Forgotten bool `json:"forgotten,omitempty"`
 	// Stripes is that of a mount that init made. It is settings.AutoStripes until EC2 has told the bandwidth.
 	Stripes int `json:"stripes,omitempty"`
-	// Store is how the mount uses instance store, if it does, and StoreDisks how many disks it began with.
-	Store      string `json:"store,omitempty"`
-	StoreDisks int    `json:"store_disks,omitempty"`
+	// InstanceStore is how the mount uses instance store, if it does, and LocalDisks how many disks it began with.
+	InstanceStore string `json:"store,omitempty"`
+	LocalDisks    int    `json:"store_disks,omitempty"`
 	// Remount is set while a mount that lost its cache is on its way back.
 	Remount bool `json:"remount,omitempty"`
 	// CacheFailed means that it lost it while mounted, and has yet to be unmounted.
@@ -64,48 +66,13 @@ type Mount struct {
 	// Settings were given to init or adopt.
 	Settings map[string]string `json:"settings,omitempty"`
 
-	Job *Job `json:"job,omitempty"`
+	Job Job `json:"job,omitzero"`
 	// Purchases are the volumes, or possible volumes, that are not known to be in the volume group.
 	Purchases []Purchase `json:"purchases,omitempty"`
-	// Unflagged are the volumes whose delete-on-termination flag is still ours to decide. No other flag is ever set.
-	Unflagged []string `json:"unflagged,omitempty"`
-	// Flagged is when a flag was set, kept while reads may still show the old value.
-	Flagged map[string]time.Time `json:"flagged,omitempty"`
-}
-
-// Job is the goal that a mount's reconciler works towards.
-type Job struct {
-	ID      string        `json:"id"`
-	Kind    api.EventKind `json:"kind"`
-	Started time.Time     `json:"started"`
-	Cause   api.Cause     `json:"cause"`
-	// Target is the size of the logical volume.
-	Target int64 `json:"target,omitempty"`
-	// FromSize and FromSpan are the filesystem's size at the start, without and with its overhead.
-	FromSize int64 `json:"from_size,omitempty"`
-	FromSpan int64 `json:"from_span,omitempty"`
-	// Keep is for the first volumes; later ones take after them.
-	Keep bool `json:"keep,omitempty"`
-	// Disks are the blank ones that an init begins on instead of buying, or the instance store that a destroy frees.
-	Disks []lvm.Disk `json:"disks,omitempty"`
-	// Replaces is the volume group that an init has still to remove, because its instance store was wiped.
-	Replaces string `json:"replaces,omitempty"`
-	// ReplacesUUID is that group's logical volume, by which fstab names it.
-	ReplacesUUID string `json:"replaces_uuid,omitempty"`
-	// Changes are the volumes, one for each stripe, that the job has asked to grow in place, and Arrived those that have.
-	// AttachOnly means that it has given up on them.
-	Changes    []string `json:"changes,omitempty"`
-	Arrived    []string `json:"arrived,omitempty"`
-	AttachOnly bool     `json:"attach_only,omitempty"`
-	// Smaller is the size in GiB of each volume that a shrink attaches first, and Moves about how many bytes it moves.
-	Smaller int   `json:"smaller,omitempty"`
-	Moves   int64 `json:"moves,omitempty"`
-	// CalledOff is why a shrink is being undone.
-	CalledOff string `json:"called_off,omitempty"`
-	// Volumes have joined the group, or have grown, for this job, which then buys no more.
-	Volumes []string `json:"volumes,omitempty"`
-	// Doomed are the volumes that the job may delete, once they are out of the group.
-	Doomed []Purchase `json:"doomed,omitempty"`
+	// TerminationPending are the volumes whose delete-on-termination has yet to be set. That of no other volume is ever set.
+	TerminationPending []string `json:"unflagged,omitempty"`
+	// TerminationSet is when it was turned on, kept while reads may still show the old value.
+	TerminationSet map[string]time.Time `json:"flagged,omitempty"`
 }
 
 // Purchase is one volume on its way into, or out of, a volume group.
@@ -129,9 +96,10 @@ type Purchase struct {
 }
 
 // Live is false while the mount is being made or destroyed.
-func (m *Mount) Live() bool {
-	return m.Job == nil || m.Job.Kind == api.EventGrow || m.Job.Kind == api.EventShrink
-}
+func (m *Mount) Live() bool { return m.Job.Kind != api.EventInit && m.Job.Kind != api.EventDestroy }
+
+// Shown is false for a mount that is only being cleaned up after.
+func (m *Mount) Shown() bool { return !m.Forgotten || m.Job.Active() }
 
 // Wanted lists the purchases that are to join the group.
 func (m *Mount) Wanted() []Purchase {
@@ -153,16 +121,9 @@ func (m *Mount) Abandon(why string) {
 	}
 }
 
-// CallOff marks a shrink, if there is one, to be undone.
-func (m *Mount) CallOff(why string) {
-	if m.Job != nil && m.Job.Kind == api.EventShrink && m.Job.CalledOff == "" {
-		m.Job.CalledOff = why
-	}
-}
-
-// Condemn lists volumes that have left the group for deletion, each once.
-func (m *Mount) Condemn(doomed []Purchase) {
-	for _, p := range doomed {
+// MarkForDeletion lists volumes that have left the group, each once.
+func (m *Mount) MarkForDeletion(volumes []Purchase) {
+	for _, p := range volumes {
 		m.Purchases = append(slices.DeleteFunc(m.Purchases, func(q Purchase) bool { return q.ID == p.ID }), p)
 	}
 }
@@ -172,36 +133,66 @@ func (m *Mount) Drop(p Purchase) {
 	m.Purchases = slices.DeleteFunc(m.Purchases, func(q Purchase) bool { return q.Order.Token == p.Order.Token })
 }
 
-// Decided takes a volume off the list of those whose flag is open.
-func (m *Mount) Decided(id string) {
-	m.Unflagged = slices.DeleteFunc(m.Unflagged, func(other string) bool { return other == id })
+// TerminationDone takes a volume off the list of those whose delete-on-termination is pending.
+func (m *Mount) TerminationDone(id string) {
+	m.TerminationPending = slices.DeleteFunc(m.TerminationPending, func(other string) bool { return other == id })
 }
 
-// Exposed says whether the instance's end would now leak a volume.
-func (m *Mount) Exposed() bool { return len(m.Purchases) > 0 || len(m.Unflagged) > 0 }
+// MayLeak says whether the instance's end would now leak a volume.
+func (m *Mount) MayLeak() bool { return len(m.Purchases) > 0 || len(m.TerminationPending) > 0 }
+
+// ResetForClone drops the volumes and jobs of a record that came with an image. A mount that the settings create,
+// and that the image does not have, starts afresh.
+func (n *Node) ResetForClone(creates func(path string) bool) {
+	n.Changes, n.Refused, n.Kept = nil, nil, nil
+	for path, m := range n.Mounts {
+		if creates(path) && (m.UUID == "" || m.Forgotten && m.Origin == Made) {
+			n.Mounts[path] = &Mount{Origin: Listed}
+			continue
+		}
+		m.Cloned, m.Forgotten, m.CacheFailed, m.From = true, m.Forgotten || !m.Live(), false, ""
+		m.Job, m.Purchases, m.TerminationPending, m.TerminationSet = Job{}, nil, nil, nil
+	}
+}
+
+// Any says whether some mount's record matches.
+func (n *Node) Any(match func(*Mount) bool) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(n.Mounts)), match)
+}
+
+// TerminationPending looks at every mount, since several can share a volume group.
+func (n *Node) TerminationPending(id string) bool {
+	return n.Any(func(m *Mount) bool { return slices.Contains(m.TerminationPending, id) })
+}
+
+// HasPurchase says whether some mount has the volume as a purchase.
+func (n *Node) HasPurchase(v ebs.Volume) bool {
+	return n.Any(func(m *Mount) bool {
+		return slices.ContainsFunc(m.Purchases, func(p Purchase) bool { return p.ID == v.ID || p.Order.Token == v.Tags[ebs.TagToken] })
+	})
+}
+
+// Age is the time since a moment on record. After a clock step backwards it counts the step, so that no wait is endless.
+func Age(t time.Time) time.Duration { return time.Since(t).Abs() }
+
+// IDs joins the IDs of purchases for a message.
+func IDs(purchases []Purchase) string {
+	var ids []string
+	for _, p := range purchases {
+		ids = append(ids, p.ID)
+	}
+	return strings.Join(ids, ", ")
+}
+
+// Is says whether a disk is the purchase's volume.
+func (p Purchase) Is(d lvm.Disk) bool {
+	return p.ID != "" && (d.Serial == ebs.Serial(p.ID) || d.Serial == "" && p.XenDevice != "" && d.Path == p.XenDevice)
+}
+
+// In says whether the purchase is a physical volume of a group.
+func (p Purchase) In(g lvm.Group) bool {
+	return slices.ContainsFunc(g.PVs, func(pv lvm.PV) bool { return p.Is(pv.Disk) })
+}
 
 // MayExist says whether EC2 may have made the volume.
 func (p Purchase) MayExist() bool { return p.ID != "" || !p.Sent.IsZero() }
-
-// History is the newest events, oldest first.
-type History struct {
-	Events []api.Event `json:"events"`
-}
-
-const (
-	// MaxEvents is the length of the history, and so the most that can wait for the central service.
-	MaxEvents = 300
-	// maxMessage keeps a full history within a ledger.
-	maxMessage = 600
-)
-
-// Add records an event, unless it is there already.
-func (h *History) Add(e api.Event) {
-	if slices.ContainsFunc(h.Events, func(old api.Event) bool { return old.ID == e.ID }) {
-		return
-	}
-	if text := []rune(e.Message); len(text) > maxMessage {
-		e.Message = string(text[:maxMessage]) + "…"
-	}
-	h.Events = append(h.Events[max(0, len(h.Events)-MaxEvents+1):], e)
-}

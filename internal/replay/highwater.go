@@ -1,11 +1,10 @@
 package replay
 
 import (
-	"cmp"
 	"math"
-	"slices"
 	"time"
 
+	"highwater/agent/plan"
 	"highwater/ebs"
 	"highwater/trend"
 )
@@ -35,7 +34,7 @@ type volume struct {
 	idle float64
 }
 
-// node is the reconciler reduced to its timing: one job at a time, and a stalled change turns it to attaching.
+// node is a mount's loop reduced to its timing: one job at a time, and a stalled change turns it to attaching.
 type node struct {
 	Options
 	spec    ebs.Spec
@@ -51,7 +50,7 @@ type node struct {
 	// started is when the job began, and stalls when it gives up on its change.
 	started, stalls float64
 
-	ebb       trend.ShrinkPolicy
+	policy    trend.ShrinkPolicy
 	layout    []stretch
 	shrink    *shrink
 	calledOff []CalledOff
@@ -67,7 +66,7 @@ func (n *node) step(now float64, used int64) {
 	n.collect(now)
 	n.meter.Add(seconds(now), used)
 	if n.Settings.Shrink {
-		n.ebb.Add(seconds(now), used)
+		n.policy.Add(seconds(now), used)
 	}
 	if n.shrink != nil && n.shrinking(now, used) {
 		return
@@ -80,7 +79,7 @@ func (n *node) step(now float64, used int64) {
 		return
 	}
 	s := n.situation(used)
-	if v := n.Settings.Policy.Check(s); v.Trigger == "" {
+	if v := plan.Check(n.Settings, s, false); v.Trigger == "" {
 		n.offer(now, s)
 	} else if n.size+1<<30 <= n.Settings.MaxSize {
 		n.started = now
@@ -102,32 +101,35 @@ func (n *node) collect(now float64) {
 			n.seen = append(n.seen, seconds(c.Ready-n.started))
 			n.lead = trend.Lead(n.seen)
 			if n.shrink == nil {
-				n.ebb.Grew(seconds(now))
+				n.policy.Grew(seconds(now))
 			}
 		}
 	}
 }
 
-func (n *node) room(paid int64, strategy trend.Strategy) trend.Room {
-	room := trend.Room{
-		Size: paid, Max: n.Settings.MaxSize, Slots: min(n.Slots, cmp.Or(n.Settings.MaxVolumes, n.Slots)) - len(n.volumes) + n.gone,
-		Strategy: strategy, WorthGiB: n.spec.WorthGiB(int(paid >> 30)), Rate: n.meter.Rate(), Shrinks: n.Settings.Shrink,
-	}
-	room.MinGiB, room.MaxGiB = n.spec.Sizes()
-	return room
+func (n *node) room(paid int64, strategy trend.Strategy, ready []ebs.Volume) trend.Room {
+	held := len(n.volumes) - n.gone
+	return plan.Mount{
+		Settings: n.Settings, Spec: n.spec, Paid: paid, Max: n.Settings.MaxSize, Volumes: held, FreeSlots: n.Slots - held,
+		Strategy: strategy, Ready: ready, Rate: n.meter.Rate(), CanShrink: true,
+	}.Room()
 }
 
 func (n *node) buy(now float64, need, paid int64, strategy trend.Strategy) {
 	n.stalls = math.Inf(1)
-	room := n.room(paid, strategy)
 	var ready []int
-	for i := range n.volumes {
-		v := &n.volumes[i]
-		v.changed = slices.DeleteFunc(v.changed, func(at float64) bool { return seconds(now-at) > trend.ChangeWindow })
-		if v.gib > 0 && len(v.changed) < trend.MaxChanges && now >= v.idle && (ebs.Volume{Spec: n.spec}).Enlargeable() {
-			ready, room.Ready = append(ready, i), append(room.Ready, trend.Volume{GiB: v.gib, MaxGiB: room.MaxGiB})
+	var described []ebs.Volume
+	for i, v := range n.volumes {
+		var ages []time.Duration
+		for _, at := range v.changed {
+			ages = append(ages, seconds(now-at))
+		}
+		_, allowed := plan.RecentChanges(ages)
+		if d := (ebs.Volume{GiB: v.gib, Spec: n.spec}); v.gib > 0 && allowed && now >= v.idle && d.Enlargeable() {
+			ready, described = append(ready, i), append(described, d)
 		}
 	}
+	room := n.room(paid, strategy, described)
 	p, err := room.Plan(need)
 	if err != nil {
 		return
@@ -136,7 +138,7 @@ func (n *node) buy(now float64, need, paid int64, strategy trend.Strategy) {
 	if p.InPlace {
 		c.Kind, c.Volume = KindModify, ready[p.Volume]
 		v := &n.volumes[c.Volume]
-		v.gib, v.changed = v.gib+p.GiB, append(v.changed, now)
+		v.gib, v.changed = v.gib+p.GiB, append(v.changed[max(0, len(v.changed)-trend.MaxChanges):], now)
 		v.idle = c.Ready + trend.Cooldown(v.gib).Seconds()
 		n.changes, n.stalls = append(n.changes, c), now+trend.Stall(n.lead).Seconds()
 		return

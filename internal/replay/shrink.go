@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"highwater/agent/plan"
 	"highwater/trend"
 )
 
@@ -41,14 +42,14 @@ func (n *node) offer(now float64, s trend.Situation) {
 		return
 	}
 	n.asks = now + trend.ShrinkEvery.Seconds()
-	stock, held := n.stock(s.Used)
-	r, due := n.ebb.Due(seconds(now), n.Settings.Policy, s, stock)
+	volumes, numbers := n.held(s.Used)
+	r, due := n.policy.Due(seconds(now), plan.ForShrinking(n.Settings), s, volumes)
 	if !due {
 		return
 	}
 	n.shrink = &shrink{from: n.size, moved: r.Moved, triggered: math.Inf(1)}
 	for _, i := range r.Leaving {
-		n.shrink.leaving, n.shrink.bytes = append(n.shrink.leaving, held[i]), n.shrink.bytes+stock.Sets[i].Size
+		n.shrink.leaving, n.shrink.bytes = append(n.shrink.leaving, numbers[i]), n.shrink.bytes+volumes.Sets[i].Size
 	}
 	if r.NewGiB > 0 {
 		n.started = now
@@ -59,22 +60,22 @@ func (n *node) offer(now float64, s trend.Situation) {
 	n.shrinking(now, s.Used)
 }
 
-// stock gives the volumes that are held, and the number of each.
-func (n *node) stock(used int64) (stock trend.Volumes, held []int) {
-	stock = trend.Volumes{Size: n.size, Used: used, Room: n.room(n.size, n.Settings.Strategy), Monthly: n.spec.MonthlyCost}
+// held gives the volumes that are held, and the number of each.
+func (n *node) held(used int64) (volumes trend.Volumes, numbers []int) {
+	volumes = trend.Volumes{Size: n.size, Used: used, Room: n.room(n.size, n.Settings.Strategy, nil), Monthly: n.spec.MonthlyCost}
 	var start int64
 	for _, s := range n.layout {
-		i := slices.Index(held, s.volume)
+		i := slices.Index(numbers, s.volume)
 		if i < 0 {
 			gib := n.volumes[s.volume].gib
-			i, held = len(held), append(held, s.volume)
-			stock.Sets = append(stock.Sets, trend.VolumeSet{GiB: gib, Monthly: n.spec.MonthlyCost(gib), Ours: true})
+			i, numbers = len(numbers), append(numbers, s.volume)
+			volumes.Sets = append(volumes.Sets, trend.VolumeSet{GiB: gib, Monthly: n.spec.MonthlyCost(gib), Ours: true})
 		}
-		h := &stock.Sets[i]
+		h := &volumes.Sets[i]
 		h.Size, h.Spans = h.Size+s.size, append(h.Spans, trend.Span{Start: start, Size: s.size})
 		start += s.size
 	}
-	return stock, held
+	return volumes, numbers
 }
 
 // shrinking takes the shrink a step further, and says whether it still keeps the node from buying.
@@ -85,7 +86,7 @@ func (n *node) shrinking(now float64, used int64) bool {
 		return true
 	case now >= s.triggered+trend.AbortDelay.Seconds():
 		n.shrink = nil
-		n.ebb.Grew(seconds(now))
+		n.policy.Grew(seconds(now))
 		return false
 	case now > s.triggered:
 		return true
@@ -94,12 +95,12 @@ func (n *node) shrinking(now float64, used int64) bool {
 		return false
 	}
 	during := n.situation(used)
-	during.Size, during.Lead = n.size-s.bytes, during.Lead+trend.AbortDelay
-	triggered := n.Settings.Policy.Check(during).Trigger != ""
+	during.Size = n.size - s.bytes
+	triggered := plan.Check(n.Settings, during, true).Trigger != ""
 	switch {
 	case triggered && !s.started: // nothing has left yet, and the replacement stays
 		n.shrink = nil
-		n.ebb.Grew(seconds(now))
+		n.policy.Grew(seconds(now))
 		return false
 	case triggered:
 		s.triggered = now
@@ -144,7 +145,7 @@ func (n *node) release(now float64) {
 		}
 	}
 	n.record(s)
-	n.ebb.Shrank(seconds(now))
+	n.policy.Shrank(seconds(now))
 }
 
 // record adds the releases of a shrink that was not called off.

@@ -82,7 +82,8 @@ func (n *Node) spawn() {
 	p := &process{Machine: n.Machine, node: n, stop: stop}
 	metrics := agent.NewMetrics()
 	a, err := agent.Start(ctx, agent.Options{
-		Settings: n.settings, Cloud: ebs.New(p.awsConfig(), metrics.ObserveCall), Disks: p, Groups: p, Mounts: p, Shrinker: p, Store: p, Rival: func(string) error { return nil },
+		Settings: n.settings, Cloud: ebs.New(p.awsConfig(), metrics.ObserveCall), Block: p,
+		OtherAutoscaler: func(string) error { return nil },
 		Record: storage{p, &n.record}, History: storage{p, &n.history}, Metrics: metrics, Log: n.Log, Alive: func(string) {},
 	})
 	if errors.Is(err, errKilled) {

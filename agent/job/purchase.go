@@ -1,0 +1,191 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"highwater/agent/health"
+	"highwater/agent/layout"
+	"highwater/agent/plan"
+	"highwater/agent/state"
+	"highwater/agent/volumes"
+	"highwater/ebs"
+	"highwater/internal/api"
+	"highwater/trend"
+)
+
+// purchase sizes what one job buys, from the mount as it is and what EC2 says.
+type purchase struct {
+	env      *Env
+	job      state.Job
+	view     layout.View
+	capacity volumes.Capacity
+	spec     ebs.Spec
+	strategy trend.Strategy
+	// ready are the sets that can be grown in place now.
+	ready [][]ebs.Volume
+}
+
+// readPurchase asks EC2, and changes nothing.
+func readPurchase(ctx context.Context, e *Env, v layout.View, job state.Job) (p purchase, err error) {
+	p = purchase{env: e, job: job, view: v, strategy: trend.Attach}
+	if p.capacity, err = e.Volumes.Buyer.Read(ctx, v.Group); err != nil {
+		return p, err
+	} else if p.spec, err = e.Volumes.Buyer.Spec(p.capacity.Members); err != nil {
+		return p, err
+	}
+	growing := job.Kind == api.EventGrow
+	if growing {
+		p.strategy, p.ready = e.Volumes.Enlarger.Ready(ctx, job, v.Group, p.capacity.Members, v.LV.Stripes, p.spec)
+	}
+	// A growth does without the tags, and its volume then takes after the others. The first has none to take after.
+	if p.capacity.InstanceTags, err = e.Volumes.Buyer.ReadInstanceTags(ctx); err != nil && growing {
+		e.Node.Recheck.Send()
+		return p, nil
+	}
+	return p, err
+}
+
+// order puts a job's purchase on record.
+func order(ctx context.Context, e *Env, v layout.View, job state.Job) error {
+	e.Progress.Begin("plan", "Planning the purchase")
+	p, err := readPurchase(ctx, e, v, job)
+	if err != nil {
+		return err
+	} else if err := cmp.Or(e.Instance.CheckSpotNotice(ctx), ctx.Err()); err != nil {
+		return err
+	}
+	defer e.Instance.Ordering.Take()()
+	size, err := p.size()
+	if err != nil {
+		return err
+	}
+	if !size.InPlace {
+		if job.Kind != api.EventShrink {
+			job.Target = v.Paid() + size.Bytes()
+		}
+		return e.Volumes.Buyer.Order(job, p.capacity, v.Group, v.LV.Stripes, size)
+	}
+	// A set that EC2 enlarged in part is made even, if the maximum allows.
+	set := p.ready[size.Volume]
+	_, pending := e.Node.Record.Get().Pending(v.Group)
+	if even := set[len(set)-1].GiB - set[0].GiB; v.Paid()+v.Stranded()+pending+int64(even*len(set))*api.GiB <= v.Limit.Size {
+		size.GiB = max(size.GiB, even)
+	}
+	job.Target = v.Paid() + size.Bytes()
+	return e.Volumes.Enlarger.Order(job, set, set[0].GiB+size.GiB)
+}
+
+// mount describes the mount to the planner.
+func (p purchase) mount() plan.Mount {
+	v, record := p.view, p.env.Node.Record.Get()
+	// A stalled change is no help now, but it may still arrive, and must not take the mount past its maximum then.
+	_, pending := record.Pending(v.Group)
+	m := plan.Mount{
+		Settings: p.env.Settings(), Spec: p.spec, Paid: v.Paid() + pending, Max: v.Limit.Size - v.Stranded(), Stripes: v.LV.Stripes,
+		Volumes: len(p.capacity.Members), FreeSlots: p.capacity.FreeSlots(record), Strategy: p.strategy,
+		Rate: p.env.Sampler.Situation(v.Usage).Rate, CanShrink: p.env.Layouts.Shrinker.Check(v.Group) == nil,
+	}
+	if v.Group.NoNewDisks != nil {
+		m.FreeSlots = 0
+	}
+	for _, set := range p.ready {
+		m.Ready = append(m.Ready, set[0])
+	}
+	for _, other := range record.Mounts {
+		for _, bought := range other.Wanted() {
+			if other.VG == v.Group.Name && !bought.In(v.Group) { // on its way into the same group
+				m.Volumes++
+			}
+		}
+		if p.job.Automatic() && !other.Forgotten { // a trigger's steps leave the maximum within reach of this mount's share of the slots
+			m.Sharers++
+		}
+	}
+	return m
+}
+
+func (p purchase) size() (size trend.Purchase, err error) {
+	v, m := p.view, p.mount()
+	need := p.job.Target - v.Paid() - v.Slack()
+	if v.Group.Extent >= api.GiB { // a volume gives only whole extents, and its label takes one
+		need = max(need, 2*v.Group.Extent*int64(v.LV.Stripes))
+	}
+	switch {
+	case p.job.Kind == api.EventShrink && m.FreeSlots < m.Stripes:
+		err = trend.ErrNoSlots
+	case p.job.Kind == api.EventShrink: // which was planned whole, within the maximum
+		size = trend.Purchase{Count: m.Stripes, GiB: p.job.Smaller}
+	case p.job.Automatic():
+		size, err = m.Room().Plan(need)
+	default:
+		size, err = m.Room().Exactly(need)
+	}
+	switch noSlots := errors.Is(err, trend.ErrNoSlots); {
+	case err == nil:
+		return size, nil
+	case noSlots && v.Group.NoNewDisks != nil:
+		err = v.Group.NoNewDisks
+	case noSlots && m.Capped():
+		cause := fmt.Sprintf("%s may have no more than %s", p.env.Path, count(m.Settings.MaxVolumes, "volume"))
+		err = health.Fault("no-slots", cause, "raise max_volumes and reload")
+	}
+	return size, cmp.Or(p.env.Volumes.Enlarger.Stalled(v.Group), explainMaximum(p.env, v, err))
+}
+
+// checkMaximum fails for a mount that can neither take spare space nor buy any. It makes no call.
+func checkMaximum(e *Env, v layout.View, target int64) error {
+	if v.Spare(target) > 0 {
+		return nil
+	}
+	known, _ := e.Volumes.Buyer.Known(v.Group)
+	spec, err := e.Volumes.Buyer.Spec(known.Members)
+	if err != nil {
+		spec = ebs.DefaultSpec()
+	}
+	room := plan.Mount{Spec: spec, Paid: v.Paid(), Max: v.Limit.Size - v.Stranded(), Stripes: v.LV.Stripes, FreeSlots: v.LV.Stripes}.Room()
+	enlargeable := func(member ebs.Volume) bool { return e.Volumes.Enlarger.MayEnlarge(member, v.Group) }
+	if e.Settings().Strategy != trend.Attach && slices.ContainsFunc(known.Members, enlargeable) {
+		room.MinGiB = 1
+	}
+	_, err = room.Exactly(1)
+	return explainMaximum(e, v, err)
+}
+
+func explainMaximum(e *Env, v layout.View, err error) error {
+	if !errors.Is(err, trend.ErrAtMaximum) {
+		return err
+	}
+	cause := fmt.Sprintf("%s is filling, and no volume fits under its maximum of %s", e.Path, layout.DescribeLimit(v.Limit))
+	return health.Fault("at-maximum", cause, "delete files, or "+v.Limit.Cure)
+}
+
+// DescribeGrowth says what a growth would do, and changes nothing.
+func DescribeGrowth(ctx context.Context, e *Env, v layout.View, job state.Job) (string, error) {
+	spare := v.Spare(job.Target)
+	local := fmt.Sprintf("use %s of free space in the volume group, and ", api.Size(spare))
+	if spare == 0 {
+		local = ""
+	} else if job.Automatic() || v.Reach(job.Target) >= job.Target-v.Slack() {
+		return local + "buy nothing", nil
+	}
+	if err := checkMaximum(e, v, job.Target); err != nil {
+		return "", err
+	}
+	p, err := readPurchase(ctx, e, v, job)
+	if err != nil {
+		return "", err
+	}
+	size, err := p.size()
+	if size.InPlace {
+		set := p.ready[size.Volume]
+		cost := float64(len(set)) * (set[0].Spec.MonthlyCost(size.GiB) - set[0].Spec.MonthlyCost(0))
+		return fmt.Sprintf("%senlarge %s by %d GiB for $%.2f a month", local, strings.Join(volumes.IDs(set), ", "), size.GiB, cost), err
+	}
+	cost := float64(size.Count) * p.spec.MonthlyCost(size.GiB)
+	return fmt.Sprintf("%sbuy %s for $%.2f a month", local, volumes.Describe(size.Count, size.GiB, p.spec), cost), err
+}

@@ -1,0 +1,93 @@
+package layout
+
+import (
+	"context"
+
+	"highwater/lvm"
+)
+
+// Block is the node's block layer. lvm.Node is one.
+type Block interface {
+	Disks
+	Groups
+	Filesystems
+	Mounts
+	Relocator
+	Caches
+}
+
+// Disks finds block devices and tells what they hold.
+type Disks interface {
+	Disks() ([]lvm.Disk, error)
+	Inspect(ctx context.Context, vg string, d lvm.Disk) (lvm.Content, error)
+	ClearNoise(ctx context.Context, vg string, d lvm.Disk) error
+	ClearLabel(ctx context.Context, vg string, d lvm.Disk) error
+	CheckTools() error
+}
+
+// Groups reads and changes LVM.
+type Groups interface {
+	Read(ctx context.Context, vg string) (lvm.Group, error)
+	Current(lvm.Group) bool
+	Admit(ctx context.Context, vg string, disks []lvm.Disk) error
+	CreateGroup(ctx context.Context, vg string, disks []lvm.Disk) error
+	ExtendGroup(ctx context.Context, vg string, disks []lvm.Disk) error
+	ResizePV(ctx context.Context, vg string, d lvm.Disk) error
+	RemoveGroup(ctx context.Context, vg string) error
+	CreateLV(ctx context.Context, vg, lv string, stripes int) error
+	ExtendLV(ctx context.Context, vg, lv string, size int64, on lvm.Placement) error
+	RemoveLV(ctx context.Context, vg, lv string) error
+	Activate(ctx context.Context, vg, lv string) error
+	Refresh(ctx context.Context, vg, lv string) error
+	Backup(ctx context.Context, vg string) error
+}
+
+// Filesystems reads, makes and grows them.
+type Filesystems interface {
+	Usage(path string) (lvm.Usage, error)
+	Span(lvm.Mount) (int64, error)
+	Limit(lvm.Mount) (lvm.Limit, error)
+	GrowFilesystem(context.Context, lvm.Mount) error
+	Checkpoint(lvm.Mount) error
+	CheckCreatable(context.Context, lvm.Mount) error
+	Format(ctx context.Context, vg string, lv lvm.LV, filesystem string, maxSize int64) error
+	Probe(ctx context.Context, vg, lv string) (string, error)
+}
+
+// Mounts looks after mount points and fstab.
+type Mounts interface {
+	Locate(path string) (lvm.Mount, error)
+	Reserve(lvm.Mount) error
+	Mount(context.Context, lvm.Mount) error
+	Unmount(context.Context, lvm.Mount) error
+	Options(lvm.Mount) (string, error)
+	Busy(lvm.Mount) error
+	CheckBoot(lvm.Mount, lvm.LV) error
+	Relabel(context.Context, lvm.Mount) error
+	CheckOwner(ctx context.Context, owner string) error
+	SetOwner(ctx context.Context, m lvm.Mount, owner, mode string) error
+}
+
+// Relocator takes space away from a mount, and can be stopped.
+type Relocator interface {
+	CheckShrinkable(filesystem string) error
+	SetLeaving(ctx context.Context, vg string, devices []string, leaving bool) error
+	Relocating(vg string) bool
+	MetadataFreeAt(m lvm.Mount, size int64) (int64, error)
+	ShrinkFilesystem(ctx context.Context, m lvm.Mount, size int64) error
+	CancelShrink(context.Context, lvm.Mount) error
+	ReduceLV(ctx context.Context, m lvm.Mount, size int64) error
+	Move(ctx context.Context, vg, from string, to []string) error
+	AbortMove(ctx context.Context, vg, from string) error
+	ReduceGroup(ctx context.Context, vg string, devices []string) error
+}
+
+// Caches looks after instance store in a volume group.
+type Caches interface {
+	CheckCache(context.Context) error
+	MarkStore(ctx context.Context, vg string, devices []string) error
+	RemoveMissing(ctx context.Context, vg string) error
+	AddCache(ctx context.Context, g lvm.Group, lv string) error
+	DropCache(ctx context.Context, vg string, lv lvm.LV) error
+	AllowActivation(ctx context.Context, vg, lv string) error
+}

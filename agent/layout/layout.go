@@ -1,0 +1,79 @@
+// Package layout is how a mount's filesystem lies on its disks. It reads and changes the node, and never calls EC2.
+package layout
+
+import (
+	"context"
+	"sync"
+
+	"highwater/agent/scope"
+	"highwater/internal/api"
+	"highwater/internal/wait"
+	"highwater/lvm"
+)
+
+// Layout is one way for a filesystem to lie on disks.
+type Layout interface {
+	// Observe reads the mount, and fails if it cannot grow. With repair it first undoes what an interrupted command has left.
+	Observe(ctx context.Context, repair bool) (View, error)
+	// Extend takes in new disks, and grows the filesystem towards target. changed says whether it has changed the node,
+	// even if it then failed. Once it has started, a stopping agent lets it end.
+	Extend(ctx context.Context, target int64, disks []lvm.Disk) (v View, changed bool, err error)
+	// Restore brings back a mount that a boot cannot. It does what is not urgent only if idle.
+	Restore(ctx context.Context, idle bool) error
+	// Release leaves a mount that a boot mounts without the agent.
+	Release(ctx context.Context) error
+}
+
+// Node is what the layouts of all mounts share.
+type Node struct {
+	Block Block
+	// OtherAutoscaler fails if another tool grows the mount at a path.
+	OtherAutoscaler func(path string) error
+	// Hibernates says whether the instance can.
+	Hibernates func(context.Context) (bool, error)
+
+	groups sync.Map
+}
+
+// lockGroup keeps two mounts in one volume group from taking the space that the other has just added.
+func (n *Node) lockGroup(vg string) (release func()) {
+	lock, _ := n.groups.LoadOrStore(vg, wait.NewLock())
+	return lock.(wait.Lock).Take()
+}
+
+// Hooks are what a layout asks of the rest of its mount, and tells it.
+type Hooks struct {
+	// MayTakeNewSpace says whether the space that a disk of the group has gained is the mount's.
+	MayTakeNewSpace func(lvm.Disk, lvm.Group) bool
+	// GroupRead is called after LVM was read.
+	GroupRead func(g lvm.Group, first bool)
+	// Changed is called when the mount is back, and StepEnded when a background step has ended.
+	Changed, StepEnded func()
+}
+
+// Mount is the parts of this package that work on one mount.
+type Mount struct {
+	*Reader
+	Builder  *Builder
+	Local    *LocalDisks
+	Shrinker *Shrinker
+}
+
+// New starts nothing.
+func New(m *scope.Mount, node *Node, hooks Hooks) *Mount {
+	r := &Reader{scope: m, node: node, hooks: hooks}
+	local := &LocalDisks{r}
+	return &Mount{r, &Builder{r, local}, local, &Shrinker{r: r}}
+}
+
+// Layout picks the layout that the record names.
+func (m *Mount) Layout() Layout {
+	plain := logicalVolume{m.Reader, m.Shrinker}
+	switch m.scope.Record.Get().InstanceStore {
+	case api.StoreScratch:
+		return scratch{plain, m.Local}
+	case api.StoreCache:
+		return cached{plain, m.Builder, m.Local}
+	}
+	return plain
+}

@@ -1,0 +1,162 @@
+package layout
+
+import (
+	"context"
+	"fmt"
+
+	"highwater/agent/health"
+	"highwater/agent/state"
+	"highwater/internal/api"
+	"highwater/lvm"
+)
+
+// logicalVolume is a filesystem on a linear or striped logical volume.
+type logicalVolume struct {
+	r        *Reader
+	shrinker *Shrinker
+}
+
+func (logicalVolume) Restore(context.Context, bool) error { return nil }
+
+func (logicalVolume) Release(context.Context) error { return nil }
+
+func (l logicalVolume) Observe(ctx context.Context, repair bool) (v View, err error) {
+	r, shrinking := l.r, l.r.scope.Shrinking()
+	if v.Mount, err = r.Locate(); err != nil {
+		return v, err
+	} else if err := r.Bind(v.Mount); err != nil {
+		return v, err
+	} else if err := r.node.Block.CheckTools(); err != nil {
+		return v, err
+	}
+	if v.Group, err = r.Group(ctx, v.Mount.VG, v.Mount.Suspended || shrinking); err != nil {
+		return v, err
+	} else if err := l.recordCache(v); err != nil {
+		return v, err
+	}
+	if repair && !shrinking { // a shrink whose record was lost, or came with an image
+		if v.Group, err = l.shrinker.Abort(ctx, v.Mount, v.Group); err != nil {
+			return v, err
+		}
+	}
+	if v.LV, err = v.Group.Growable(v.Mount.LV); err != nil {
+		return v, err
+	} else if v.Mount, err = l.resume(ctx, v.LV, repair); err != nil { // before anything asks the filesystem
+		return v, err
+	} else if v.LV, v.Limit, err = r.check(v.Mount, v.Group, r.scope.Settings().MaxSize); err != nil {
+		return v, err
+	}
+	usable := v.Group.WithoutInstanceStore(v.LV)
+	for _, pv := range usable.PVs {
+		if pv.Unclaimed > 0 && pv.Device == pv.Disk.Path && r.hooks.MayTakeNewSpace(pv.Disk, usable) {
+			v.enlarged = append(v.enlarged, pv.Disk)
+		}
+	}
+	v.LV.Stripes, v.confined, v.Group = r.Stripes(usable), len(usable.PVs) < len(v.Group.PVs), usable.With(v.enlarged)
+	return l.measure(v)
+}
+
+func (l logicalVolume) measure(v View) (View, error) {
+	u, err := l.r.Usage(nil)
+	if err != nil {
+		return v, err
+	}
+	if v.Usage = *u; v.Limit.FixedInodes {
+		v.Usage.Inodes = 0
+	}
+	v.Span, err = l.r.node.Block.Span(v.Mount)
+	return v, err
+}
+
+// recordCache puts a cache of ours back on a record that was lost. Without that, no boot would mount it.
+func (l logicalVolume) recordCache(v View) error {
+	local := v.Group.Where(func(pv lvm.PV) bool { return pv.Store })
+	if lv, _ := v.Group.LV(v.Mount.LV); lv.Cache == "" || len(local) == 0 || l.r.scope.Record.Get().InstanceStore != "" {
+		return nil
+	}
+	return l.r.scope.Record.Update(func(m *state.Mount) { m.InstanceStore, m.LocalDisks = api.StoreCache, len(local) })
+}
+
+// resume looks again after reading LVM, which has waited for any command still at work. A logical volume that is
+// suspended now, or smaller in the kernel than in LVM, was left so by a command that died.
+func (l logicalVolume) resume(ctx context.Context, lv lvm.LV, repair bool) (lvm.Mount, error) {
+	found, err := l.r.Locate()
+	if err != nil || !found.Suspended && found.Size >= lv.Size {
+		return found, err
+	}
+	if !repair {
+		cure := fmt.Sprintf("run lvchange --refresh %s/%s", found.VG, found.LV)
+		return found, health.Fault("suspended", found.Device()+" is suspended or out of date, and its I/O may hang", cure)
+	}
+	if err := l.r.node.Block.Refresh(ctx, found.VG, found.LV); err != nil {
+		return found, err
+	}
+	l.r.scope.Publish(api.Event{Kind: api.EventRecover, Message: "resumed " + found.Device() + ", which was left suspended"})
+	return l.r.Locate()
+}
+
+func (l logicalVolume) Extend(ctx context.Context, target int64, disks []lvm.Disk) (v View, changed bool, err error) {
+	ctx = context.WithoutCancel(ctx)
+	block, progress := l.r.node.Block, &l.r.scope.Progress
+	defer l.r.node.lockGroup(l.r.scope.Record.Get().VG)()
+	if v, err = l.Observe(ctx, true); err != nil { // it may have changed while EC2 worked
+		return v, false, err
+	}
+	vg := v.Group.Name
+	for _, d := range v.enlarged {
+		progress.Begin("pvresize", "Taking up the new space on %s", d.Path)
+		if err := block.ResizePV(ctx, vg, d); err != nil {
+			return v, false, err
+		}
+	}
+	if len(disks) > 0 {
+		if err := addDisks(ctx, l.r, vg, disks); err != nil {
+			return v, false, err
+		}
+		changed, v.Group = true, v.Group.With(disks)
+	}
+	if size := v.Reach(target); size > v.LV.Size {
+		progress.Begin("lvextend", "Extending %s/%s to %s", vg, v.LV.Name, api.Size(size))
+		if err := block.ExtendLV(ctx, vg, v.LV.Name, size, l.placement(v)); err != nil {
+			return v, changed, err
+		}
+		v.LV.Size = size
+	}
+	if v.LV.Size-v.Span > Tail {
+		changed = true
+		progress.Begin("filesystem", "Growing the %s filesystem", v.Mount.Filesystem)
+		if err := block.GrowFilesystem(ctx, v.Mount); err != nil {
+			return v, true, err
+		}
+	}
+	if err := block.Checkpoint(v.Mount); err != nil { // also if a crash came just after the growth
+		return v, changed, err
+	}
+	progress.End()
+	if v, err = l.measure(v); err == nil && v.LV.Size-v.Span > Tail {
+		err = NotGrown("the filesystem covers %s of its volume's %s", api.Size(v.Span), api.Size(v.LV.Size))
+	}
+	return v, changed, err
+}
+
+func addDisks(ctx context.Context, r *Reader, vg string, disks []lvm.Disk) error {
+	r.scope.Progress.Begin("vgextend", "Adding %s to the volume group %s", lvm.Names(disks), vg)
+	return r.node.Block.ExtendGroup(context.WithoutCancel(ctx), vg, disks)
+}
+
+// placement is where the logical volume is extended. Only with instance store is that not left to LVM.
+func (l logicalVolume) placement(v View) (p lvm.Placement) {
+	if l.r.scope.Record.Get().InstanceStore == api.StoreScratch {
+		p.Stripes = v.LV.Stripes
+	}
+	if v.confined {
+		p.Devices = lvm.Devices(v.Group.Where(func(pv lvm.PV) bool { return pv.Free > 0 }))
+	}
+	return p
+}
+
+// NotGrown is for commands that worked, and added no space.
+func NotGrown(format string, args ...any) error {
+	const cure = "look for a quota, and see the kernel's log; nothing more is bought until it grows"
+	return health.Fault("not-grown", fmt.Sprintf(format, args...), cure)
+}

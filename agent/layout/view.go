@@ -1,0 +1,48 @@
+package layout
+
+import (
+	"highwater/internal/api"
+	"highwater/lvm"
+)
+
+// Tail is how much of its device a filesystem may leave uncovered, because it is too small for a block group.
+const Tail = 32 * api.MiB
+
+// View is what the node shows of a mount that can grow.
+type View struct {
+	Mount lvm.Mount
+	Usage lvm.Usage
+	// Span is how much of its device the filesystem covers.
+	Span  int64
+	Group lvm.Group
+	LV    lvm.LV
+	// Limit is the lowest of max_size and the node's own limits.
+	Limit lvm.Limit
+	// enlarged are the disks that LVM has yet to measure again. The group counts their new space as free.
+	enlarged []lvm.Disk
+	// confined means that the group has instance store too, which is not listed.
+	confined bool
+}
+
+// Paid is the size that the logical volume can have without a purchase.
+func (v View) Paid() int64 { return v.LV.Size + v.Group.Usable(v.LV.Stripes) }
+
+// Stranded is free space that is paid for, but of no use until the other stripes have as much.
+func (v View) Stranded() int64 { return v.Group.Usable(1) - v.Group.Usable(v.LV.Stripes) }
+
+// Slack is what LVM's metadata takes from the volumes: a mount of 50 GiB of volumes counts as 50 GiB.
+func (v View) Slack() int64 { return int64(len(v.Group.PVs)) * max(v.Group.Extent, api.MiB) }
+
+// Reach is the size, up to target, that the logical volume can have without a purchase.
+func (v View) Reach(target int64) int64 {
+	unit := v.Group.Extent * int64(v.LV.Stripes)
+	return v.LV.Size + max(0, min(target+unit-1, v.Limit.Size, v.Paid())-v.LV.Size)/unit*unit
+}
+
+// Spare is how much the filesystem can grow towards target without a purchase, or zero if that is too little to count.
+func (v View) Spare(target int64) int64 {
+	if spare := v.Reach(target) - v.Span; spare > Tail {
+		return spare
+	}
+	return 0
+}

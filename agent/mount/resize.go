@@ -1,0 +1,96 @@
+package mount
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"highwater/agent/health"
+	"highwater/agent/job"
+	"highwater/agent/layout"
+	"highwater/agent/state"
+	"highwater/internal/api"
+	"highwater/internal/wait"
+	"highwater/lvm"
+)
+
+func (c command) expand(ctx context.Context) (api.Result, error) {
+	e := c.env
+	if (c.cmd.By > 0) == (c.cmd.To > 0) || max(c.cmd.By, c.cmd.To) > 1<<56 {
+		return api.Result{}, errors.New("give one size above zero, with --by or with --to")
+	}
+	var v layout.View
+	var growth state.Job
+	plan := func(ctx context.Context) (err error) {
+		if now := e.Record.Job(); now.Active() && now.Kind != api.EventGrow {
+			return job.Busy(e.Path, now)
+		} else if v, err = e.Layouts.Layout().Observe(ctx, !c.cmd.DryRun); err == nil {
+			growth, err = job.PlanExpand(e, v, c.cmd)
+		}
+		return err
+	}
+	already := func() string { return fmt.Sprintf("%s has %s already", e.Path, api.Size(v.Span)) }
+	if c.cmd.DryRun {
+		if err := plan(ctx); err != nil || !growth.Active() {
+			return resultOf(nil, err, already())
+		}
+		text, err := job.DescribeGrowth(ctx, e, v, growth)
+		return resultOf(nil, err, "would "+text)
+	}
+	for {
+		var earlier bool
+		event, err := c.follow(ctx, c.deadline(), func(ctx context.Context) (bool, error) {
+			if err := c.mount.jobs.abortShrink(ctx, "an operator expands the mount"); err != nil {
+				return false, err
+			} else if earlier = e.Record.Job().Kind == api.EventGrow; earlier {
+				return true, nil
+			} else if err := plan(ctx); err != nil || !growth.Active() {
+				return false, err
+			}
+			return true, e.Start(growth)
+		})
+		if _, dropped := errors.AsType[aborted](err); earlier && (err == nil || dropped) {
+			continue
+		} else if earlier {
+			return api.Result{}, fmt.Errorf("an earlier growth must end first: %w", err)
+		}
+		// Near the maximum, whole GiB for each stripe may not fit.
+		least := min(growth.Target, v.Limit.Size-int64(v.LV.Stripes)*api.GiB) - 2*v.Slack() - layout.Tail
+		if now, lost := e.Layouts.Locate(); err == nil && lost == nil && now.Size < least {
+			err = fmt.Errorf("%s grew only to %s of %s: see agentctl status, and try again", e.Path, api.Size(now.Size), api.Size(growth.Target))
+		}
+		return resultOf(event, err, already())
+	}
+}
+
+func (c command) shrink(ctx context.Context) (api.Result, error) {
+	e := c.env
+	if c.cmd.To <= 0 {
+		return api.Result{}, errors.New("give a size above zero with --to")
+	}
+	shrink, text, err := job.PlanShrink(ctx, e, c.cmd.To, func(g lvm.Group) error {
+		return health.Persist(ctx, health.Timeout, func(ctx context.Context) error {
+			_, err := e.Volumes.Buyer.Read(ctx, g)
+			return err
+		})
+	})
+	if err != nil || !shrink.Active() {
+		return resultOf(nil, err, text)
+	} else if c.cmd.DryRun {
+		return api.Result{Message: "would " + text}, nil
+	}
+	event, err := c.follow(ctx, time.Time{}, func(ctx context.Context) (_ bool, err error) { // the mount may have changed meanwhile
+		if shrink, text, err = job.PlanShrink(ctx, e, c.cmd.To, func(lvm.Group) error { return nil }); err != nil || !shrink.Active() {
+			return false, err
+		}
+		e.Progress.Tell("Going to " + text)
+		return true, e.Start(shrink)
+	})
+	for deadline := time.Now().Add(health.Timeout); err == nil && len(e.Record.Get().Unwanted()) > 0; err = wait.Sleep(ctx, time.Second/10) {
+		if left := state.IDs(e.Record.Get().Unwanted()); time.Now().After(deadline) {
+			return api.Result{}, fmt.Errorf("%s has shrunk, but %s is not deleted yet; the agent keeps trying: see agentctl status", e.Path, left)
+		}
+	}
+	return resultOf(event, err, text)
+}

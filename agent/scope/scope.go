@@ -1,0 +1,127 @@
+// Package scope is what the parts of the agent share: for the node and for one mount, the settings, the record,
+// the conditions and the history.
+package scope
+
+import (
+	"crypto/rand"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"highwater/agent/health"
+	"highwater/agent/settings"
+	"highwater/agent/state"
+	"highwater/internal/api"
+	"highwater/internal/wait"
+	"highwater/lvm"
+)
+
+// bootGrace is how long a missing mount is only informational: at a boot, the agent is often ahead of it.
+const bootGrace = 30 * time.Second
+
+// Node is shared by all mounts.
+type Node struct {
+	Settings   atomic.Pointer[settings.Settings]
+	Record     *state.Document[state.Node]
+	History    *History
+	Conditions *health.Conditions
+	Log        zerolog.Logger
+	// Recheck asks for the node's checks, which name a missing permission or a stray volume.
+	Recheck wait.Signal
+}
+
+// Open loads the record and the history. observe is told of each new event.
+func Open(record, history state.Storage, log zerolog.Logger, observe func(api.Event)) (n *Node, err error) {
+	n = &Node{Conditions: health.NewConditions(log), Log: log, Recheck: wait.NewSignal()}
+	n.Record, err = state.Open[state.Node](record, func(err error) {
+		if err != nil {
+			err = health.Fault("state-not-saved", err.Error(), health.CureForWrite(err, "the agent's state directory")+", then reload")
+		}
+		n.Conditions.Report("", "state", api.Warning, err)
+	})
+	if err == nil {
+		n.History, err = openHistory(history, log, observe)
+	}
+	return n, err
+}
+
+// ObserveOnly says whether the settings forbid every change.
+func (n *Node) ObserveOnly() bool { return n.Settings.Load().ObserveOnly }
+
+// Mount is shared by the parts that work on one mount point.
+type Mount struct {
+	Node     *Node
+	Path     string
+	Record   state.Record
+	Progress health.Progress
+	// Started is when this agent began to look after the mount.
+	Started time.Time
+
+	resolved atomic.Pointer[resolvedSettings]
+}
+
+type resolvedSettings struct {
+	file   *settings.Settings
+	record *state.Mount
+	mount  settings.Mount
+}
+
+// Mount returns the scope of a path, which need not be on record.
+func (n *Node) Mount(path string) *Mount {
+	return &Mount{Node: n, Path: path, Record: state.Record{Node: n.Record, Path: path}, Started: time.Now()}
+}
+
+// Settings are worked out again only when the file or the record has changed.
+func (m *Mount) Settings() settings.Mount {
+	file, record := m.Node.Settings.Load(), m.Record.Get()
+	if r := m.resolved.Load(); r != nil && r.file == file && r.record == record {
+		return r.mount
+	}
+	s, err := file.For(m.Path, record.Settings)
+	if err != nil {
+		err = health.Fault("settings-invalid", "the file clashes with the flags given to init or adopt: "+err.Error(), "mend the file and reload")
+	}
+	m.Report("settings", api.Critical, err)
+	m.resolved.Store(&resolvedSettings{file, record, s})
+	return s
+}
+
+// SettingsWith gives the settings that the mount would have with a command's flags.
+func (m *Mount) SettingsWith(flags map[string]string) (settings.Mount, error) {
+	return m.Node.Settings.Load().For(m.Path, flags)
+}
+
+// Listed says whether the settings file lists the mount.
+func (m *Mount) Listed() bool { return m.Node.Settings.Load().Mounts[m.Path] != nil }
+
+// Shrinking says whether the job on record is a shrink.
+func (m *Mount) Shrinking() bool { return m.Record.Get().Job.Kind == api.EventShrink }
+
+// Report sets the condition of one source, or with nil clears it. It says whether the condition is new.
+func (m *Mount) Report(source string, severity api.Severity, err error) bool {
+	if errors.Is(err, lvm.ErrNotMounted) && time.Since(m.Started) < bootGrace {
+		severity = api.Info
+	}
+	return m.Node.Conditions.Report(m.Path, source, severity, err)
+}
+
+// Clear ends the condition of one source.
+func (m *Mount) Clear(source string) { m.Report(source, api.Info, nil) }
+
+// Replace gives the path a new record, and drops the conditions of the old one.
+func (m *Mount) Replace(r state.Mount) error {
+	m.Node.Conditions.Forget(m.Path, nil)
+	return m.Record.Replace(r)
+}
+
+// Publish records an event of this mount.
+func (m *Mount) Publish(e api.Event) *api.Event {
+	e.Path = m.Path
+	return m.Node.History.Publish(e)
+}
+
+// NewID makes a random name for a job, an event or an order.
+func NewID() string { return strings.ToLower(rand.Text()) }
