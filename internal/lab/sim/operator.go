@@ -1,6 +1,9 @@
 package sim
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+)
 
 // What an operator, or another program, does to a node behind the agent's back.
 
@@ -55,4 +58,35 @@ func (m *Machine) MoveOffStore(path string) {
 	}
 	lv.segments = []segment{{[]*medium{to}, lv.size}}
 	lv.group.changes++
+}
+
+// Reduce cuts a mount's filesystem and LV to a size, which leaves the rest as free extents.
+func (m *Machine) Reduce(path string, size int64) {
+	defer m.locked()()
+	lv := m.mounts[path]
+	lv.cut(size)
+	lv.span = lv.size
+}
+
+// AddLV mounts a second LV from the free extents of a mount's group, with as many stripes.
+func (m *Machine) AddLV(path, beside string, size int64) error {
+	defer m.locked()()
+	first := m.mounts[beside]
+	lv := &volume{group: first.group, name: fmt.Sprint("lv", len(first.group.lvs)), filesystem: first.filesystem}
+	if err := lv.allocate(size, first.stripes, nil); err != nil {
+		return err
+	}
+	lv.span, lv.group.lvs, m.mounts[path] = lv.size, append(lv.group.lvs, lv), lv
+	return nil
+}
+
+// UnmountByHand unmounts a path until remount is called.
+func (m *Machine) UnmountByHand(path string) (remount func()) {
+	defer m.locked()()
+	lv := m.mounts[path]
+	delete(m.mounts, path)
+	return func() {
+		defer m.locked()()
+		m.mounts[path] = lv
+	}
 }

@@ -97,6 +97,9 @@ func (p *process) CancelShrink(_ context.Context, m lvm.Mount) error {
 
 func (p *process) ReduceLV(_ context.Context, m lvm.Mount, size int64) error {
 	return p.onLV("lvreduce", m.VG, m.LV, func(lv *volume) error {
+		if p.mounts[m.Path] != lv {
+			return lvm.ErrNotMounted
+		}
 		if size < max(lv.span, lv.committed) {
 			p.harmed("%s was to be cut to less than its filesystem", m.Device())
 			return errors.New("its filesystem is larger")
