@@ -87,3 +87,31 @@ func TestDoctorWantsSlotsForAWholeSet(t *testing.T) {
 		}
 	})
 }
+
+// twoMountsInOneGroup adopts /data and /other, which fill a group of two stripes, and then fills both at once.
+func (w *world) twoMountsInOneGroup() {
+	w.must(w.HandMake(data, 2, fakeaws.VolumeSpec{SizeGiB: 100, DeleteOnTermination: true}, 0.5))
+	_, _, size := w.Sizes(data)
+	w.must(w.AddLV("/other", data, size))
+	w.do(api.Command{Verb: api.Adopt})
+	w.do(api.Command{Verb: api.Adopt, Path: "/other"})
+	time.Sleep(time.Minute)
+	w.Write(data, 95*gib)
+	w.Write("/other", 95*gib)
+	time.Sleep(10 * time.Minute)
+}
+
+func TestTwoMountsInOneGroupDoNotBothTakeTheLastSlots(t *testing.T) {
+	for name, s := range map[string]setup{
+		"of the instance": {settings: "defaults: {strategy: attach}", instance: fakeaws.InstanceSpec{Slots: 5}},
+		"of max_volumes":  {settings: "defaults: {strategy: attach, max_volumes: 4}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, s, func(w *world) {
+				if w.twoMountsInOneGroup(); w.cloud.Created() != 2 || len(w.outside()) > 0 {
+					w.t.Errorf("there was room for one set, and %d volumes were made", w.cloud.Created())
+				}
+			})
+		})
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -49,6 +50,7 @@ type setup struct {
 	settings string
 	instance fakeaws.InstanceSpec
 	cloud    fakeaws.Options
+	onCall   func(url.Values)
 }
 
 func simulate(t *testing.T, s setup, test func(w *world)) {
@@ -56,7 +58,7 @@ func simulate(t *testing.T, s setup, test func(w *world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{t: t, cloud: fakeaws.New(s.cloud)}
 		w.Node = sim.Launch(w.cloud, s.instance, w.parse(s.settings))
-		w.Log = zerolog.New(&w.log)
+		w.Log, w.OnCall = zerolog.New(&w.log), s.onCall
 		defer func() {
 			w.Close()
 			w.cloud.Close()
@@ -122,13 +124,17 @@ func (w *world) restart() {
 	w.Start()
 }
 
-func (w *world) fillTo(percent int64) {
-	used, size, _ := w.Sizes(data)
-	w.Write(data, size*percent/100-used)
+func (w *world) fillTo(percent int64) { w.fill(data, percent) }
+
+func (w *world) fill(path string, percent int64) {
+	used, size, _ := w.Sizes(path)
+	w.Write(path, size*percent/100-used)
 }
 
-func (w *world) roomy() bool {
-	used, size, _ := w.Sizes(data)
+func (w *world) roomy() bool { return w.hasRoom(data) }
+
+func (w *world) hasRoom(path string) bool {
+	used, size, _ := w.Sizes(path)
 	return size > 0 && used*10 < size*9
 }
 

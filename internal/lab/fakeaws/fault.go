@@ -134,6 +134,18 @@ func (f Fault) check() error {
 	return fmt.Errorf("unknown fault %q: use one of %s", f.Kind, strings.Join(names, ", "))
 }
 
+// Faults lists those that can still hit a call.
+func (c *Cloud) Faults() (active []Fault) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, f := range c.faults {
+		if f.Count == 0 || f.hits < f.Count {
+			active = append(active, f.Fault)
+		}
+	}
+	return active
+}
+
 // ClearFaults ends every fault. Hung calls lose their connection, stalled
 // modifications go on, and so do stuck attachments that were not detached.
 func (c *Cloud) ClearFaults() {

@@ -222,6 +222,12 @@ func (m *Machine) Mend() {
 	clear(m.failing)
 }
 
+// Failing says whether the next run of any of these commands would fail.
+func (m *Machine) Failing(commands ...string) bool {
+	defer m.locked()()
+	return slices.ContainsFunc(commands, func(command string) bool { return m.failing[command] != 0 })
+}
+
 // Commands counts the child processes that the agent would have run.
 func (m *Machine) Commands() int {
 	defer m.locked()()
@@ -253,6 +259,28 @@ func (m *Machine) Sizes(path string) (used, size, lvSize int64) {
 func (m *Machine) InGroup(volumeID string) bool {
 	defer m.locked()()
 	return m.media[volumeID] != nil && m.media[volumeID].group != nil
+}
+
+// InGroupOf says whether a volume is part of a mount's volume group.
+func (m *Machine) InGroupOf(path, volumeID string) bool {
+	defer m.locked()()
+	return m.mounts[path] != nil && m.media[volumeID] != nil && m.media[volumeID].group == m.mounts[path].group
+}
+
+// Unused is at least how much a mount's filesystem could grow by with no help from EC2: the rest of its LV, and
+// whole stripes of free extents, those that a shrink has barred included.
+func (m *Machine) Unused(path string) int64 {
+	defer m.locked()()
+	lv := m.mounts[path]
+	if lv == nil {
+		return 0
+	}
+	var free []int64
+	for _, pv := range lv.group.pvs {
+		free = append(free, pv.measured-pv.used)
+	}
+	slices.Sort(free)
+	return lv.size - lv.span + int64(lv.stripes)*free[len(free)-lv.stripes]
 }
 
 // Suspend leaves a mount's LV as a killed command would.

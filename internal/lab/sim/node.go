@@ -1,9 +1,12 @@
 package sim
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"net/http"
+	"net/url"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,6 +31,8 @@ type Node struct {
 	Instance *fakeaws.Instance
 	// Log receives the agent's log, if it is set before Start.
 	Log zerolog.Logger
+	// OnCall is given the parameters of each call to EC2 as it is sent, if it is set before Start.
+	OnCall func(url.Values)
 
 	lvmLock         chan struct{}
 	hung            map[string]chan struct{}
@@ -174,6 +179,11 @@ func (p *process) effect(do func() error) error {
 // RoundTrip counts each call to EC2 as an effect.
 func (p *process) RoundTrip(r *http.Request) (resp *http.Response, err error) {
 	send := func() error {
+		if r.Method == http.MethodPost && p.node.OnCall != nil && r.Context().Err() == nil {
+			if r, err = p.node.announce(r); err != nil {
+				return err
+			}
+		}
 		resp, err = p.node.Instance.Client().Transport.RoundTrip(r) //nolint:bodyclose // it is the caller's
 		return err
 	}
@@ -183,6 +193,19 @@ func (p *process) RoundTrip(r *http.Request) (resp *http.Response, err error) {
 		return nil, err
 	}
 	return resp, err
+}
+
+// announce tells OnCall of a request, and returns a copy whose body can still be read.
+func (n *Node) announce(r *http.Request) (*http.Request, error) {
+	body, err := io.ReadAll(r.Body)
+	if err = errors.Join(err, r.Body.Close()); err != nil {
+		return nil, err
+	}
+	params, err := url.ParseQuery(string(body))
+	n.OnCall(params)
+	r = r.WithContext(r.Context())
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return r, err
 }
 
 type storage struct {
