@@ -46,11 +46,22 @@ func findInstanceType(name string) (instanceType, bool) {
 }
 
 // checkAttach says why the instance cannot take one more volume as device.
-func (in *Instance) checkAttach(device string) error {
+// FreeSlots is how many more volumes can be attached.
+func (in *Instance) FreeSlots() int {
+	in.cloud.mu.Lock()
+	defer in.cloud.mu.Unlock()
+	return in.freeSlots()
+}
+
+func (in *Instance) freeSlots() int {
 	limit := in.kind.slots
 	if in.kind.limitType == "shared" && in.kind.hypervisor == "nitro" {
 		limit -= in.enis - 1
 	}
+	return limit - len(in.attachedVolumes())
+}
+
+func (in *Instance) checkAttach(device string) error {
 	switch {
 	case in.terminated:
 		return refuse("IncorrectState", "Instance '%s' is not 'running'.", in.ID)
@@ -58,7 +69,7 @@ func (in *Instance) checkAttach(device string) error {
 		return invalid("Value (%s) for parameter device is invalid. %[1]s is not a valid EBS device name.", device)
 	case in.deviceTaken(device):
 		return errNameTaken(device)
-	case len(in.attachedVolumes()) >= limit:
+	case in.freeSlots() <= 0:
 		return errNoSlot(in)
 	}
 	return nil
