@@ -166,7 +166,10 @@ func TestUndeletableVolumesStopTheBuying(t *testing.T) {
 }
 
 func TestDoctorAndStartNameEachMissingPermission(t *testing.T) {
-	for _, action := range []string{"DescribeInstanceTypes", "DescribeVolumes", "CreateVolume", "CreateTags", "AttachVolume", "ModifyInstanceAttribute", "DetachVolume", "DeleteVolume", "ModifyVolume", "DescribeVolumesModifications"} {
+	for _, action := range []string{
+		"DescribeInstanceTypes", "DescribeVolumes", "CreateVolume", "CreateTags", "AttachVolume", "ModifyInstanceAttribute",
+		"DetachVolume", "DeleteVolume", "ModifyVolume", "DescribeVolumesModifications",
+	} {
 		t.Run(action, func(t *testing.T) {
 			simulate(t, setup{}, func(w *world) {
 				w.init()

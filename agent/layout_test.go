@@ -70,7 +70,8 @@ func TestARecoveredStripedMountTakesInNoPartOfASet(t *testing.T) {
 		w.must(err)
 		time.Sleep(2 * time.Minute)
 		w.do(api.Command{Verb: api.Recover, From: w.succeed(fakeaws.InstanceSpec{}, false)})
-		if c := w.awaitCondition("stray-volume", 10*time.Minute); !strings.Contains(c.Cause, half) || w.InGroup(half) || strings.Contains(c.Cure, "recover again") {
+		c := w.awaitCondition("stray-volume", 10*time.Minute)
+		if !strings.Contains(c.Cause, half) || w.InGroup(half) || strings.Contains(c.Cure, "recover again") {
 			t.Errorf("in the group: %t; %+v", w.InGroup(half), c)
 		}
 		w.do(layout("stripes", "2"))
@@ -82,7 +83,8 @@ func TestDoctorWantsSlotsForAWholeSet(t *testing.T) {
 	simulate(t, setup{instance: fakeaws.InstanceSpec{Slots: 7}}, func(w *world) {
 		w.do(layout("stripes", "4"))
 		checks := w.Agent().Doctor(w.t.Context())
-		if c := checks[slices.IndexFunc(checks, func(c api.Check) bool { return c.Name == "slots" })]; c.Result != api.Failed || strings.HasPrefix(c.Detail, "0 of") {
+		c := checks[slices.IndexFunc(checks, func(c api.Check) bool { return c.Name == "slots" })]
+		if c.Result != api.Failed || strings.HasPrefix(c.Detail, "0 of") {
 			t.Errorf("%+v", c)
 		}
 	})

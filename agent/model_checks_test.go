@@ -53,6 +53,9 @@ func (m *model) checkRecovery() {
 			return err == nil
 		})
 	}
+	if m.mounts[0].mayBePaused { // it was not watched when the faults ended
+		m.resume(m.mounts[0])
+	}
 	m.fillTo(95)
 	m.await("recovery", 20*time.Minute, func() bool {
 		m.checkAlways()

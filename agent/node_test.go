@@ -19,7 +19,8 @@ func TestCallsWhenGrowingIdleAndAtTheMaximum(t *testing.T) {
 			calls, metadata, commands := w.calls(), w.Instance.MetadataCalls(), w.Commands()
 			time.Sleep(time.Hour)
 			if w.calls() != calls || w.Instance.MetadataCalls() != metadata || w.Commands() != commands {
-				w.t.Errorf("%s: %d calls, %d to metadata, %d commands", when, w.calls()-calls, w.Instance.MetadataCalls()-metadata, w.Commands()-commands)
+				w.t.Errorf("%s: %d calls, %d to metadata, %d commands", when,
+					w.calls()-calls, w.Instance.MetadataCalls()-metadata, w.Commands()-commands)
 			}
 		}
 		w.init()
@@ -101,7 +102,8 @@ func TestObserveOnlySaysWhatItWouldBuy(t *testing.T) {
 		w.do(api.Command{Verb: api.Adopt})
 		w.fillTo(92)
 		time.Sleep(time.Hour)
-		if events := w.events(api.EventWouldGrow); len(events) != 1 || !strings.Contains(events[0].Message, "would buy 1 gp3 volume") || !w.shows("would-grow") {
+		events := w.events(api.EventWouldGrow)
+		if len(events) != 1 || !strings.Contains(events[0].Message, "would buy 1 gp3 volume") || !w.shows("would-grow") {
 			w.t.Errorf("%+v", events)
 		}
 		if _, err := w.Do(api.Command{Verb: api.Expand, Path: data, By: gib}); err == nil || w.cloud.Created() != 0 {
@@ -156,7 +158,8 @@ func TestSettingsListMounts(t *testing.T) {
 }
 
 func TestSettingsReachTheVolume(t *testing.T) {
-	simulate(t, setup{settings: `defaults: {volume: {iops: 8000, throughput: 500, kms_key: alias/mine, tags: {"a:b": "c, \"d\""}}}`}, func(w *world) {
+	const text = `defaults: {volume: {iops: 8000, throughput: 500, kms_key: alias/mine, tags: {"a:b": "c, \"d\""}}}`
+	simulate(t, setup{settings: text}, func(w *world) {
 		w.do(api.Command{Verb: api.Init, Size: gib})
 		// 8,000 IOPS need 16 GiB.
 		if v := w.ours()[0]; v.SizeGiB != 16 || v.IOPS != 8000 || v.Throughput != 500 || v.KMSKey != "alias/mine" || v.Tags["a:b"] != `c, "d"` {
@@ -181,8 +184,10 @@ func TestMetrics(t *testing.T) {
 			w.must(err)
 		}
 		for _, want := range []string{
-			`highwater_used_bytes{mount="/data"} 1.0`, `highwater_fill_rate_bytes_per_second{mount="/data"} 1.0`, `highwater_time_to_full_seconds{mount="/data"} 8`,
-			`highwater_volumes{mount="/data"}`, `highwater_growth_step_seconds_count{step="lvextend"} 1`, `highwater_ec2_calls_total{action="CreateVolume",result="ok"}`,
+			`highwater_used_bytes{mount="/data"} 1.0`, `highwater_fill_rate_bytes_per_second{mount="/data"} 1.0`,
+			`highwater_time_to_full_seconds{mount="/data"} 8`,
+			`highwater_volumes{mount="/data"}`, `highwater_growth_step_seconds_count{step="lvextend"} 1`,
+			`highwater_ec2_calls_total{action="CreateVolume",result="ok"}`,
 			`highwater_condition{condition="at-maximum",mount="/data",severity="critical"} 1`,
 		} {
 			if !strings.Contains(text.String(), want) {

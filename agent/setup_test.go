@@ -164,7 +164,9 @@ func TestRecoverWithAKillAtEveryMoment(t *testing.T) {
 }
 
 func TestRecoverRefusesBeforeItTouchesAnything(t *testing.T) {
-	for reason, spec := range map[string]fakeaws.InstanceSpec{"on an instance there": {Zone: fakeaws.Region + "c"}, "attachment slots": {Slots: 2}} {
+	for reason, spec := range map[string]fakeaws.InstanceSpec{
+		"on an instance there": {Zone: fakeaws.Region + "c"}, "attachment slots": {Slots: 2},
+	} {
 		simulate(t, attaching(), func(w *world) {
 			cmd := w.leaveKeptMount(spec)
 			w.refused(reason, cmd)

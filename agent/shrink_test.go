@@ -39,7 +39,8 @@ func (w *world) shrinkInBackground(to int64) (result chan error) {
 
 func (w *world) awaitActivity(text string) {
 	w.t.Helper()
-	for deadline := time.Now().Add(10 * time.Minute); !strings.Contains(w.Agent().Status().Mounts[0].Activity, text); time.Sleep(50 * time.Millisecond) {
+	deadline := time.Now().Add(10 * time.Minute)
+	for ; !strings.Contains(w.Agent().Status().Mounts[0].Activity, text); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			w.t.Fatalf("never saw %q", text)
 		}
@@ -158,14 +159,16 @@ func TestShrinkRefusals(t *testing.T) {
 		w.refused("xfs cannot shrink", api.Command{Verb: api.Init, Settings: map[string]string{"shrink": "true"}})
 		w.init()
 		w.refused("xfs cannot shrink", api.Command{Verb: api.Shrink, To: 50 * gib})
-		if s := w.Agent().Status().Mounts[0].Spare; s.Bytes < 80*gib || s.MonthlyCost != float64(s.Bytes/gib)*8/100 || !strings.Contains(s.Blocked, "xfs") {
+		s := w.Agent().Status().Mounts[0].Spare
+		if s.Bytes < 80*gib || s.MonthlyCost != float64(s.Bytes/gib)*8/100 || !strings.Contains(s.Blocked, "xfs") {
 			t.Errorf("%+v", s)
 		}
 	})
 	simulate(t, attaching(), func(w *world) {
 		w.grownBtrfs(1)
 		w.refused("would grow again", api.Command{Verb: api.Shrink, To: 21 * gib})
-		if plan := w.do(api.Command{Verb: api.Shrink, To: 300 * gib, DryRun: true}).Message; !strings.Contains(plan, w.ours()[2].ID) || w.paidGiB() != 360 {
+		plan := w.do(api.Command{Verb: api.Shrink, To: 300 * gib, DryRun: true}).Message
+		if !strings.Contains(plan, w.ours()[2].ID) || w.paidGiB() != 360 {
 			t.Errorf("the last volume needs no pvmove, and the plan is: %s", plan)
 		}
 	})

@@ -79,7 +79,8 @@ func simulate(t *testing.T, s setup, test func(w *world)) {
 func pretty(volumes []fakeaws.Volume) string {
 	var out strings.Builder
 	for _, v := range volumes {
-		fmt.Fprintf(&out, "\n%s %d GiB %s %s %s delete=%t %s", v.ID, v.SizeGiB, v.State, v.Attachment, v.Device, v.DeleteOnTermination, v.Tags[ebs.TagLifecycle])
+		fmt.Fprintf(&out, "\n%s %d GiB %s %s %s delete=%t %s",
+			v.ID, v.SizeGiB, v.State, v.Attachment, v.Device, v.DeleteOnTermination, v.Tags[ebs.TagLifecycle])
 	}
 	return out.String()
 }

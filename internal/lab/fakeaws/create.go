@@ -40,7 +40,8 @@ func (q call) createVolume() (any, error) {
 		return q.replay(known)
 	}
 	if q.hit(NoCapacity) != nil {
-		return nil, &apiError{http.StatusInternalServerError, "InsufficientVolumeCapacity", "There is not enough capacity to fulfill your EBS volume provision request."}
+		return nil, &apiError{http.StatusInternalServerError, "InsufficientVolumeCapacity",
+			"There is not enough capacity to fulfill your EBS volume provision request."}
 	}
 	token := clientToken{request: q.Encode(), expiry: time.Now().Add(tokenMemory)}
 	if order.token != "" && q.hit(SpentToken) != nil {
@@ -73,7 +74,8 @@ func (q call) replay(token clientToken) (any, error) {
 	case token.request != q.Encode():
 		return nil, refuse("IdempotentParameterMismatch", "The client token was already used with different parameters.")
 	case token.volume == nil || !token.volume.live():
-		return nil, refuse("IdempotentParameterMismatch", "The client token you have provided is associated with a resource that is already deleted. Please use a different client token.")
+		return nil, refuse("IdempotentParameterMismatch",
+			"The client token you have provided is associated with a resource that is already deleted. Please use a different client token.")
 	}
 	return q.cloud.volumeXML(&token.volume.view), nil
 }

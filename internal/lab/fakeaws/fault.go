@@ -123,7 +123,8 @@ func (f Fault) check() error {
 			names = append(names, string(info.Name))
 		case f.Action == "" || slices.Contains(info.Actions, f.Action):
 			return nil
-		case slices.Contains(scalingActions(), f.Action) && slices.Contains(info.Actions, "CreateVolume") && slices.Contains(info.Actions, "CreateTags"):
+		case slices.Contains(scalingActions(), f.Action) &&
+			slices.Contains(info.Actions, "CreateVolume") && slices.Contains(info.Actions, "CreateTags"):
 			return nil // what can befall any write to EC2 can befall Auto Scaling
 		case len(info.Actions) == 0:
 			return fmt.Errorf("fault %s takes no action", f.Kind)

@@ -24,7 +24,8 @@ func (q call) modifyVolume() (any, error) {
 	case v.state != available && v.state != inUse:
 		return nil, refuse("IncorrectState", "The volume '%s' is '%s'.", v.id, v.state)
 	case state == modifying || state == optimizing:
-		return nil, refuse("IncorrectModificationState", "Volume '%s' cannot be modified in modification state '%s'.", v.id, strings.ToUpper(state))
+		return nil, refuse("IncorrectModificationState",
+			"Volume '%s' cannot be modified in modification state '%s'.", v.id, strings.ToUpper(state))
 	case err != nil:
 		return nil, err
 	case len(v.modifiedAt) >= maxModifications:

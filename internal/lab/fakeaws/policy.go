@@ -97,7 +97,8 @@ func (a Access) is(action string) bool {
 }
 
 func (s statement) covers(a Access) bool {
-	if !slices.ContainsFunc(s.Action, a.is) || !slices.ContainsFunc(s.Resource, func(r string) bool { return a.matches(r, a.Resource, true) }) {
+	if !slices.ContainsFunc(s.Action, a.is) ||
+		!slices.ContainsFunc(s.Resource, func(r string) bool { return a.matches(r, a.Resource, true) }) {
 		return false
 	}
 	for name, keys := range s.Condition {

@@ -8,7 +8,9 @@ import (
 )
 
 func TestPolicyConditionsFollowIAM(t *testing.T) {
-	a := fakeaws.Access{Action: "ec2:CreateTags", Resource: "volume/1", Context: map[string][]string{"one": {"a"}, "same": {"a"}, "star": {"*"}, "many": {"a", "b"}}}
+	a := fakeaws.Access{Action: "ec2:CreateTags", Resource: "volume/1", Context: map[string][]string{
+		"one": {"a"}, "same": {"a"}, "star": {"*"}, "many": {"a", "b"},
+	}}
 	for condition, want := range map[string]bool{
 		`"StringEquals": {"ONE": ["b", "a"]}`:                    true,
 		`"StringEquals": {"one": "A"}`:                           false,
@@ -41,8 +43,11 @@ func TestPolicyConditionsFollowIAM(t *testing.T) {
 }
 
 func TestPolicyThatCannotBeEnforcedIsRefused(t *testing.T) {
-	for _, rest := range []string{`"NotResource": "*"`, `"Resource": []`, `"Resource": "*", "Condition": {"IpAddress": {"aws:SourceIp": "10.0.0.0/8"}}`} {
-		if _, err := fakeaws.ParsePolicy([]byte(`{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "*", ` + rest + `}]}`)); err == nil {
+	for _, rest := range []string{
+		`"NotResource": "*"`, `"Resource": []`, `"Resource": "*", "Condition": {"IpAddress": {"aws:SourceIp": "10.0.0.0/8"}}`,
+	} {
+		text := `{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "*", ` + rest + `}]}`
+		if _, err := fakeaws.ParsePolicy([]byte(text)); err == nil {
 			t.Errorf("%s was taken", rest)
 		}
 	}

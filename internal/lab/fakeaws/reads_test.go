@@ -81,7 +81,8 @@ func TestDescribeInstances(t *testing.T) {
 		out, err = r.api.DescribeInstances(r.Context(), &ec2.DescribeInstancesInput{InstanceIds: []string{n.node.ID}})
 		r.ok(err)
 		r.equal(out.Reservations[0].Instances[0].State.Name, types.InstanceStateNameTerminated)
-		r.equal(code(r.api.DescribeInstances(r.Context(), &ec2.DescribeInstancesInput{InstanceIds: []string{"i-0"}})), "InvalidInstanceID.NotFound")
+		r.equal(code(r.api.DescribeInstances(r.Context(), &ec2.DescribeInstancesInput{InstanceIds: []string{"i-0"}})),
+			"InvalidInstanceID.NotFound")
 	})
 }
 
@@ -93,7 +94,8 @@ func TestDescribeInstanceTypes(t *testing.T) {
 			r.ok(err)
 			info := out.InstanceTypes[0]
 			ebs := info.EbsInfo
-			return []any{string(info.Hypervisor), string(ebs.AttachmentLimitType), int(*ebs.MaximumEbsAttachments), *ebs.EbsOptimizedInfo.BaselineThroughputInMBps}
+			return []any{string(info.Hypervisor), string(ebs.AttachmentLimitType), int(*ebs.MaximumEbsAttachments),
+				*ebs.EbsOptimizedInfo.BaselineThroughputInMBps}
 		}
 		r.equal(ask(r, "m5.large"), []any{"nitro", "shared", 27, 81.25})
 		r.equal(ask(small, "m5.large"), []any{"nitro", "shared", 4, 81.25})

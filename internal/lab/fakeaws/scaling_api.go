@@ -13,7 +13,9 @@ import (
 const scalingVersion = "2011-01-01"
 
 func scalingActions() []string {
-	return []string{"DescribeAutoScalingGroups", "DescribeScalingActivities", "DescribeLifecycleHooks", "SetDesiredCapacity", "SetInstanceProtection"}
+	return []string{
+		"DescribeAutoScalingGroups", "DescribeScalingActivities", "DescribeLifecycleHooks", "SetDesiredCapacity", "SetInstanceProtection",
+	}
 }
 
 func (q call) scaling() bool { return q.Get("Version") == scalingVersion }
@@ -100,7 +102,9 @@ func (g *ScalingGroup) groupXML() scalingGroupXML {
 		if m.Unhealthy {
 			health = "Unhealthy"
 		}
-		out.Instances = append(out.Instances, scalingMemberXML{m.Instance.ID, m.Instance.kind.name, m.Instance.zone, m.State, health, m.Protected})
+		out.Instances = append(out.Instances, scalingMemberXML{
+			m.Instance.ID, m.Instance.kind.name, m.Instance.zone, m.State, health, m.Protected,
+		})
 	}
 	return out
 }

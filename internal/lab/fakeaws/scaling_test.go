@@ -22,7 +22,8 @@ func (r *rig) scaling() *autoscaling.Client {
 }
 
 func (r *rig) desire(name string, n int32) string {
-	return code(r.scaling().SetDesiredCapacity(r.Context(), &autoscaling.SetDesiredCapacityInput{AutoScalingGroupName: &name, DesiredCapacity: &n}))
+	return code(r.scaling().SetDesiredCapacity(r.Context(),
+		&autoscaling.SetDesiredCapacityInput{AutoScalingGroupName: &name, DesiredCapacity: &n}))
 }
 
 func TestAScalingGroupsInstanceLivesAndEnds(t *testing.T) {
@@ -39,7 +40,8 @@ func TestAScalingGroupsInstanceLivesAndEnds(t *testing.T) {
 			}
 			r.equal(got, want)
 		}
-		r.equal([]string{r.desire("g", 2), r.desire("g", -1), r.desire("h", 1), r.desire("g", 1)}, []string{"ValidationError", "ValidationError", "ValidationError", ""})
+		r.equal([]string{r.desire("g", 2), r.desire("g", -1), r.desire("h", 1), r.desire("g", 1)},
+			[]string{"ValidationError", "ValidationError", "ValidationError", ""})
 		after(39*time.Second, "Pending")
 		after(time.Second, "InService")
 		node := g.Members()[0].Instance
@@ -49,7 +51,8 @@ func TestAScalingGroupsInstanceLivesAndEnds(t *testing.T) {
 		after(30*time.Second, "")
 		r.equal(code(newEC2(node.Client(), "http://ec2.invalid").DescribeVolumes(r.Context(), nil)), noReply)
 
-		out, err := r.scaling().DescribeScalingActivities(r.Context(), &autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: aws.String("g")})
+		out, err := r.scaling().DescribeScalingActivities(r.Context(),
+			&autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: aws.String("g")})
 		r.ok(err)
 		r.equal([]any{len(out.Activities), *out.Activities[0].Description}, []any{2, "Terminating EC2 instance: " + node.ID})
 	})
@@ -82,7 +85,8 @@ func TestAutoScalingWordsItsOwnRefusals(t *testing.T) {
 	simulate(t, fakeaws.Options{Throttle: true}, func(r *rig) {
 		g := r.cloud.AddScalingGroup(fakeaws.ScalingGroupSpec{Name: "g", Max: 1})
 		for kind, want := range map[fakeaws.FaultKind]string{
-			fakeaws.Throttle: "Throttling", fakeaws.ServerError: "ResourceContention", fakeaws.Denied: "AccessDenied", fakeaws.ExpiredCredentials: "ExpiredToken",
+			fakeaws.Throttle: "Throttling", fakeaws.ServerError: "ResourceContention",
+			fakeaws.Denied: "AccessDenied", fakeaws.ExpiredCredentials: "ExpiredToken",
 		} {
 			r.inject(kind, 1)
 			r.equal([]any{r.desire("g", 1), g.Desired()}, []any{want, 0})

@@ -160,7 +160,9 @@ func TestTagRules(t *testing.T) {
 		id := r.create(order("", fifty...))
 		r.equal(r.tryCreate(order("", append(fifty, "more", "")...)), "TagLimitExceeded")
 		r.equal(r.tryCreate(order("", strings.Repeat("é", 128), strings.Repeat("é", 256))), "")
-		for _, bad := range [][]string{{"aws:x", ""}, {"", "v"}, {strings.Repeat("k", 129), ""}, {"k", strings.Repeat("v", 257)}, {"k", "1", "k", "2"}} {
+		for _, bad := range [][]string{
+			{"aws:x", ""}, {"", "v"}, {strings.Repeat("k", 129), ""}, {"k", strings.Repeat("v", 257)}, {"k", "1", "k", "2"},
+		} {
 			r.equal(r.tryCreate(order("", bad...)), badValue)
 		}
 
@@ -175,7 +177,9 @@ func TestTagRules(t *testing.T) {
 
 		out, err := r.api.DescribeTags(r.Context(), &ec2.DescribeTagsInput{Filters: []types.Filter{where("resource-id", r.node.ID)}})
 		r.ok(err)
-		r.equal(out.Tags, []types.TagDescription{{Key: aws.String("2"), Value: aws.String("new"), ResourceId: &r.node.ID, ResourceType: "instance"}})
+		r.equal(out.Tags, []types.TagDescription{
+			{Key: aws.String("2"), Value: aws.String("new"), ResourceId: &r.node.ID, ResourceType: "instance"},
+		})
 		out, err = r.api.DescribeTags(r.Context(), &ec2.DescribeTagsInput{Filters: []types.Filter{where("tag:2", "new")}})
 		r.ok(err)
 		r.equal(len(out.Tags), 2)

@@ -15,7 +15,9 @@ func (p *process) Locate(path string) (lvm.Mount, error) {
 		return lvm.Mount{}, lvm.ErrNotMounted
 	}
 	vg := lv.group.name
-	return lvm.Mount{Path: path, Filesystem: lv.filesystem, VG: vg, LV: lv.name, UUID: vg + lv.name, Size: lv.size, Suspended: lv.suspended}, nil
+	return lvm.Mount{
+		Path: path, Filesystem: lv.filesystem, VG: vg, LV: lv.name, UUID: vg + lv.name, Size: lv.size, Suspended: lv.suspended,
+	}, nil
 }
 
 // Usage of a path where nothing is mounted is that of a root filesystem that is nearly full.

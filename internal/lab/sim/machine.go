@@ -79,7 +79,9 @@ type Machine struct {
 }
 
 func newMachine(xen bool) *Machine {
-	return &Machine{xen: xen, media: map[string]*medium{}, groups: map[string]*group{}, mounts: map[string]*volume{}, failing: map[string]int{}}
+	return &Machine{
+		xen: xen, media: map[string]*medium{}, groups: map[string]*group{}, mounts: map[string]*volume{}, failing: map[string]int{},
+	}
 }
 
 func (m *Machine) locked() func() {
@@ -184,7 +186,9 @@ func (g *group) lv(name string) *volume {
 
 // allocate takes whole stripes from the emptiest of the PVs, or of all if none is named.
 func (lv *volume) allocate(bytes int64, stripes int, devices []string) error {
-	pvs := slices.DeleteFunc(slices.Clone(lv.group.pvs), func(pv *medium) bool { return pv.leaving || len(devices) > 0 && !slices.Contains(devices, pv.path) })
+	pvs := slices.DeleteFunc(slices.Clone(lv.group.pvs), func(pv *medium) bool {
+		return pv.leaving || len(devices) > 0 && !slices.Contains(devices, pv.path)
+	})
 	taken := map[*medium]int64{}
 	free := func(pv *medium) int64 { return pv.measured - pv.used - taken[pv] }
 	var added []segment

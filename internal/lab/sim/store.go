@@ -21,7 +21,8 @@ func (m *Machine) ReplaceStore(disks int, sizeGiB int64) {
 		}
 	}
 	for range disks {
-		disk := &medium{id: fmt.Sprint("AWS", len(m.media)), path: fmt.Sprintf("/dev/nvme%dn1", 100+len(m.media)), size: sizeGiB * gib, store: true}
+		path := fmt.Sprintf("/dev/nvme%dn1", 100+len(m.media))
+		disk := &medium{id: fmt.Sprint("AWS", len(m.media)), path: path, size: sizeGiB * gib, store: true}
 		m.media[disk.id], m.plugged = disk, append(m.plugged, disk)
 	}
 }
