@@ -69,7 +69,8 @@ func (m *model) mustGrow(mount *modelMount) bool {
 
 // canExtend says whether the commands work that every growth needs, and those that undo a shrink if there is one.
 func (m *model) canExtend() bool {
-	return !m.Failing("fullreport", "pvresize", "lvextend", "lvchange", "growfs") && (!m.Barred() || !m.Failing("pvchange", "cancel", "pvmove"))
+	return !m.Failing("fullreport", "pvresize", "lvextend", "lvchange", "growfs") &&
+		(!m.Barred() || !m.Failing("pvchange", "cancel", "pvmove"))
 }
 
 // couldGrowWithoutEC2 holds under any fault of EC2's.

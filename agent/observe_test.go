@@ -43,3 +43,16 @@ func TestObserveOnlyBuysNothingForAnExpandOnRecord(t *testing.T) {
 		}
 	})
 }
+
+func TestWouldGrowClearsWhenObservingEndsAtTheMaximum(t *testing.T) {
+	const limit = "defaults: {max_size: 104GiB}"
+	simulate(t, setup{settings: limit}, func(w *world) {
+		w.init()
+		w.Reload(w.parse("observe_only: true\n" + limit))
+		w.fillTo(99)
+		w.awaitCondition("would-grow", time.Minute)
+		w.Reload(w.parse(limit))
+		w.awaitCondition("at-maximum", time.Minute)
+		w.await("would-grow clears", time.Minute, func() bool { return !w.shows("would-grow") })
+	})
+}

@@ -71,3 +71,16 @@ func TestFreeExtentsAreUsedWhileACommandWaitsForEC2(t *testing.T) {
 		})
 	}
 }
+
+func TestFreeExtentsAreUsedWhileAPurchaseOnRecordWaitsForMetadata(t *testing.T) {
+	simulate(t, attaching(), func(w *world) {
+		w.init()
+		w.inject(fakeaws.Fault{Kind: fakeaws.Denied, Action: "ModifyInstanceAttribute"}) // which keeps the new volume on record
+		w.do(api.Command{Verb: api.Expand, By: 100 * gib})
+		w.Reduce(data, 100*gib)
+		w.inject(fakeaws.Fault{Kind: fakeaws.MetadataDown})
+		w.restart()
+		w.fillTo(95)
+		w.await("growth into free extents", time.Minute, w.roomy)
+	})
+}
