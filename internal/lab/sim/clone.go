@@ -9,6 +9,7 @@ import (
 
 // Clone launches an instance from an image of this one, taken now without a shutdown. It has the same record, history
 // and settings, and an untagged copy of every volume that is in a group. Its agent has not started.
+// A copy lacks any space that LVM has yet to measure, which an agent may not take on a foreign volume.
 // Instance store is not supported.
 func (n *Node) Clone(cloud *fakeaws.Cloud, spec fakeaws.InstanceSpec, deleteOnTermination bool) (*Node, error) {
 	release := n.take()
@@ -22,6 +23,7 @@ func (n *Node) Clone(cloud *fakeaws.Cloud, spec fakeaws.InstanceSpec, deleteOnTe
 
 	for _, g := range groups {
 		for _, pv := range g.pvs {
+			pv.size = (pv.measured + gib - 1) / gib * gib
 			id, err := clone.AddVolume(fakeaws.VolumeSpec{SizeGiB: int(pv.size / gib), DeleteOnTermination: deleteOnTermination})
 			if err != nil {
 				return nil, err
