@@ -70,7 +70,8 @@ func TestARecoveredStripedMountTakesInNoPartOfASet(t *testing.T) {
 		w.must(err)
 		time.Sleep(2 * time.Minute)
 		w.do(api.Command{Verb: api.Recover, From: w.succeed(fakeaws.InstanceSpec{}, false)})
-		if c := w.awaitCondition("stray-volume", 10*time.Minute); !strings.Contains(c.Cause, half) || w.InGroup(half) || strings.Contains(c.Cure, "recover again") {
+		c := w.awaitCondition("stray-volume", 10*time.Minute)
+		if !strings.Contains(c.Cause, half) || w.InGroup(half) || strings.Contains(c.Cure, "recover again") {
 			t.Errorf("in the group: %t; %+v", w.InGroup(half), c)
 		}
 		w.do(layout("stripes", "2"))
@@ -82,8 +83,37 @@ func TestDoctorWantsSlotsForAWholeSet(t *testing.T) {
 	simulate(t, setup{instance: fakeaws.InstanceSpec{Slots: 7}}, func(w *world) {
 		w.do(layout("stripes", "4"))
 		checks := w.Agent().Doctor(w.t.Context())
-		if c := checks[slices.IndexFunc(checks, func(c api.Check) bool { return c.Name == "slots" })]; c.Result != api.Failed || strings.HasPrefix(c.Detail, "0 of") {
+		c := checks[slices.IndexFunc(checks, func(c api.Check) bool { return c.Name == "slots" })]
+		if c.Result != api.Failed || strings.HasPrefix(c.Detail, "0 of") {
 			t.Errorf("%+v", c)
 		}
 	})
+}
+
+// twoMountsInOneGroup adopts /data and /other, which fill a group of two stripes, and then fills both at once.
+func (w *world) twoMountsInOneGroup() {
+	w.must(w.HandMake(data, 2, fakeaws.VolumeSpec{SizeGiB: 100, DeleteOnTermination: true}, 0.5))
+	_, _, size := w.Sizes(data)
+	w.must(w.AddLV("/other", data, size))
+	w.do(api.Command{Verb: api.Adopt})
+	w.do(api.Command{Verb: api.Adopt, Path: "/other"})
+	time.Sleep(time.Minute)
+	w.Write(data, 95*gib)
+	w.Write("/other", 95*gib)
+	time.Sleep(10 * time.Minute)
+}
+
+func TestTwoMountsInOneGroupDoNotBothTakeTheLastSlots(t *testing.T) {
+	for name, s := range map[string]setup{
+		"of the instance": {settings: "defaults: {strategy: attach}", instance: fakeaws.InstanceSpec{Slots: 5}},
+		"of max_volumes":  {settings: "defaults: {strategy: attach, max_volumes: 4}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, s, func(w *world) {
+				if w.twoMountsInOneGroup(); w.cloud.Created() != 2 || len(w.outside()) > 0 {
+					w.t.Errorf("there was room for one set, and %d volumes were made", w.cloud.Created())
+				}
+			})
+		})
+	}
 }

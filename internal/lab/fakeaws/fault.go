@@ -123,7 +123,8 @@ func (f Fault) check() error {
 			names = append(names, string(info.Name))
 		case f.Action == "" || slices.Contains(info.Actions, f.Action):
 			return nil
-		case slices.Contains(scalingActions(), f.Action) && slices.Contains(info.Actions, "CreateVolume") && slices.Contains(info.Actions, "CreateTags"):
+		case slices.Contains(scalingActions(), f.Action) &&
+			slices.Contains(info.Actions, "CreateVolume") && slices.Contains(info.Actions, "CreateTags"):
 			return nil // what can befall any write to EC2 can befall Auto Scaling
 		case len(info.Actions) == 0:
 			return fmt.Errorf("fault %s takes no action", f.Kind)
@@ -132,6 +133,18 @@ func (f Fault) check() error {
 		}
 	}
 	return fmt.Errorf("unknown fault %q: use one of %s", f.Kind, strings.Join(names, ", "))
+}
+
+// Faults lists those that can still hit a call.
+func (c *Cloud) Faults() (active []Fault) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, f := range c.faults {
+		if f.Count == 0 || f.hits < f.Count {
+			active = append(active, f.Fault)
+		}
+	}
+	return active
 }
 
 // ClearFaults ends every fault. Hung calls lose their connection, stalled
