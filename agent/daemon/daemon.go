@@ -167,16 +167,26 @@ func setLevel(s *settings.Settings) {
 
 // metricsServer follows the metrics_listen setting.
 type metricsServer struct {
-	handler http.Handler
-	address string
-	server  *http.Server
+	handler  http.Handler
+	address  string
+	listener net.Listener
+	server   *http.Server
 }
 
+// listen moves to an address, or goes back to the old one if that fails. The old one is closed first, as they may share a port.
 func (m *metricsServer) listen(address string) error {
-	if address == m.address {
+	old := m.address
+	if address == old {
 		return nil
 	}
 	m.close()
+	if err := m.open(address); err != nil {
+		return errors.Join(err, m.open(old))
+	}
+	return nil
+}
+
+func (m *metricsServer) open(address string) error {
 	if address == "" {
 		return nil
 	}
@@ -187,7 +197,7 @@ func (m *metricsServer) listen(address string) error {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", m.handler)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
-	m.address, m.server = address, server
+	m.address, m.listener, m.server = address, l, server
 	go func() { _ = server.Serve(l) }() // it ends only when closed
 	return nil
 }
@@ -195,6 +205,7 @@ func (m *metricsServer) listen(address string) error {
 func (m *metricsServer) close() {
 	if m.server != nil {
 		m.server.Close()
+		m.listener.Close() // Serve may not have taken it yet
 	}
 	m.address, m.server = "", nil
 }
