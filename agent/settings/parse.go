@@ -11,14 +11,12 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"highwater/ebs"
+	"highwater/internal/api"
 	"highwater/internal/yamlfile"
 )
 
-// The limits of a file. Those on its parts keep aliases, which repeat a part for free, from multiplying the work.
-const (
-	maxMounts = 1000
-	maxText   = 2048
-)
+// maxText keeps aliases, which repeat a part of the file for free, from multiplying the work.
+const maxText = 2048
 
 // Load reads a settings file. Only the one at DefaultPath may be missing.
 func Load(path string) (*Settings, error) {
@@ -98,8 +96,8 @@ func (s *Settings) read(root *yaml.Node) error {
 	if mounts.Kind != yaml.SequenceNode {
 		return yamlfile.ErrorAt(mounts, "mounts is a list: begin each entry like \"- path: /data\"")
 	}
-	if len(mounts.Content) > maxMounts {
-		return yamlfile.ErrorAt(mounts, "%d mounts are too many: list at most %d", len(mounts.Content), maxMounts)
+	if len(mounts.Content) > api.MaxMounts {
+		return yamlfile.ErrorAt(mounts, "%d mounts are too many: list at most %d", len(mounts.Content), api.MaxMounts)
 	}
 	s.Mounts = map[string]Layer{}
 	for _, entry := range slices.DeleteFunc(mounts.Content, yamlfile.IsEmpty) {

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -13,7 +12,7 @@ import (
 
 // What no instance can have. A report that claims more is cut down, not refused: its node would only send it again.
 const (
-	maxMounts     = store.MaxMounts
+	maxMounts     = api.MaxMounts
 	maxVolumes    = 128
 	maxConditions = 16
 	maxLocalDisks = 64
@@ -80,18 +79,15 @@ func clean(r *api.Report, instance string) {
 }
 
 func cleanSamples(samples []api.Sample) []api.Sample {
-	var paths []string
-	kept := samples[:0]
+	paths, kept := map[string]bool{}, samples[:0]
 	for _, s := range samples {
 		if s.Path = oneLine(s.Path, maxPath); s.Size <= 0 || s.Size > maxMountSize || s.Used < 0 || s.Used > s.Size {
 			continue
 		}
-		if !slices.Contains(paths, s.Path) {
-			if len(paths) == maxMounts {
-				continue
-			}
-			paths = append(paths, s.Path)
+		if !paths[s.Path] && len(paths) == maxMounts {
+			continue
 		}
+		paths[s.Path] = true
 		s.Rate = believed(s.Rate, -maxRate, maxRate)
 		kept = append(kept, s)
 	}

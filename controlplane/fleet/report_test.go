@@ -76,3 +76,18 @@ func TestImpossibleNumbersCountForNothing(t *testing.T) {
 		t.Errorf("got %+v", o)
 	}
 }
+
+func TestEveryMountThatAnAgentMayHaveIsKept(t *testing.T) {
+	const mounts = 1000
+	r, report := newRig(t, ""), api.Report{Digest: "d", State: &api.NodeState{}}
+	for i := range mounts {
+		path := fmt.Sprint("/data", i)
+		report.State.Mounts = append(report.State.Mounts, api.Mount{Path: path})
+		report.Samples = append(report.Samples, api.Sample{Path: path, Size: api.GiB, Used: api.MiB})
+	}
+	r.send("many", report)
+	n := must(r.store.Node(t.Context(), r.nodes["many"].ID))
+	if len(n.State.Mounts) != mounts || len(n.Readings) != mounts {
+		t.Errorf("%d mounts and %d readings were kept", len(n.State.Mounts), len(n.Readings))
+	}
+}

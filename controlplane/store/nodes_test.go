@@ -254,11 +254,11 @@ func impossibleSamples(w *world) {
 	w.equal(w.node(id).Readings, []Reading{{"/data", w.now(), 5, 5, 0, 5}})
 
 	var many []api.Sample
-	for i := range 2 * MaxMounts {
+	for i := range 2 * api.MaxMounts {
 		many = append(many, api.Sample{Path: fmt.Sprint(i), Size: 1, Used: 1})
 	}
 	w.is(errorOf(w.store().Ingest(w.Context(), id, api.Report{Samples: many})), ErrInvalid)
-	w.report(id, api.Report{Samples: many[:MaxMounts]})
-	w.report(id, api.Report{Samples: many[MaxMounts:]})
-	w.equal([]any{len(w.node(id).Readings), w.fleet("", 0)}, []any{MaxMounts, []float64{5 + MaxMounts - 1}})
+	w.report(id, api.Report{Samples: many[:api.MaxMounts]})
+	w.report(id, api.Report{Samples: many[api.MaxMounts:]})
+	w.equal([]any{len(w.node(id).Readings), w.fleet("", 0)}, []any{api.MaxMounts, []float64{5 + api.MaxMounts - 1}})
 }

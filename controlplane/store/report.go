@@ -69,8 +69,8 @@ func (s *Store) prepare(nodeID string, r api.Report) (d *delivery, err error) {
 		path := clip(v.Path, maxPath)
 		d.samples[path] = append(d.samples[path], sample{d.received.UnixMilli() - int64(1000*max(v.Age, 0)), int64(min(v.Used, v.Size)), int64(v.Size), v.Rate})
 	}
-	if len(d.samples) > MaxMounts || r.State != nil && len(r.State.Mounts) > MaxMounts {
-		return nil, Refuse(ErrInvalid, "a report may name at most %d mounts", MaxMounts)
+	if len(d.samples) > api.MaxMounts || r.State != nil && len(r.State.Mounts) > api.MaxMounts {
+		return nil, Refuse(ErrInvalid, "a report may name at most %d mounts", api.MaxMounts)
 	}
 	for _, samples := range d.samples {
 		slices.SortStableFunc(samples, func(a, b sample) int { return cmp.Compare(a.millis, b.millis) })

@@ -4,6 +4,7 @@ package store
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -23,6 +24,7 @@ func TestPostgres(t *testing.T) {
 	t.Run("frozen replica", func(t *testing.T) { frozenReplica(newWorld(t, database(t))) })
 	t.Run("killed", func(t *testing.T) { killed(newWorld(t, database(t))) })
 	t.Run("dump and restore", func(t *testing.T) { dumpAndRestore(newWorld(t, database(t)), newWorld(t, database(t)), server) })
+	t.Run("earlier release", func(t *testing.T) { earlierRelease(newWorld(t, database(t)), server) })
 	t.Run("outage", func(t *testing.T) { outage(newWorld(t, database(t)), server) })
 }
 
@@ -82,6 +84,15 @@ func dumpAndRestore(w, restored *world, server *labpostgres.Server) {
 	w.equal([]any{restored.node(id), restored.series(id, "", day), restored.fleet("etl", day)}, []any{w.node(id), w.series(id, "", day), w.fleet("etl", day)})
 	restored.report(id, api.Report{Events: []api.Event{{ID: "1"}, {ID: "2"}}})
 	w.equal(restored.rows("events"), 2)
+}
+
+func earlierRelease(w *world, server *labpostgres.Server) {
+	restore := exec.Command(server.Tool("pg_restore"), "--no-owner", "--single-transaction", "--dbname="+w.options.Database)
+	restore.Stdin = bytes.NewReader(fixture("postgres.dump"))
+	if out, err := restore.CombinedOutput(); err != nil {
+		w.Fatalf("%v: %s", err, out)
+	}
+	opensWhole(w, "postgres.json")
 }
 
 // killed runs a child process, which leads and prints each event that the store has acknowledged.

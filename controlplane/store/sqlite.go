@@ -102,16 +102,23 @@ func (e *embedded) transact(ctx context.Context, a access, work func(tx) error) 
 	}
 	committed := false
 	defer func() {
-		if c.err = nil; !committed {
+		if c.ctx, c.err = context.Background(), nil; !committed {
 			c.do("ROLLBACK") // fails if SQLite has rolled back by itself
 		}
 		c.err = nil
 		pool <- c
 	}()
-	c.do(begin)
+	c.ctx = context.Background()
+	c.do(begin) // busy_timeout bounds its wait
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		c.ctx, cancel = context.WithDeadline(c.ctx, deadline)
+		defer cancel()
+	}
 	if err := work(c); err != nil {
 		return err
 	}
+	c.ctx = context.Background() // an interrupted commit would leave its outcome unknown
 	c.do("COMMIT")
 	committed = c.err == nil
 	return c.err
@@ -140,8 +147,10 @@ func (e *embedded) backup(ctx context.Context, file string) error {
 	return os.Rename(target, file)
 }
 
-// sqliteConn runs statements to their end: each is short, and one that can be cancelled costs a goroutine.
+// sqliteConn is a connection, and the transaction that it is running.
 type sqliteConn struct {
+	// ctx interrupts statements at the caller's deadline, but not when the caller hangs up.
+	ctx      context.Context
 	conn     *sql.Conn
 	prepared map[string]*sql.Stmt
 	err      error
@@ -180,7 +189,7 @@ func (c *sqliteConn) failed(err error) bool {
 
 func (c *sqliteConn) do(statement string, args ...any) {
 	if stmt := c.prepare(statement, args); c.err == nil {
-		_, err := stmt.Exec(args...)
+		_, err := stmt.ExecContext(c.ctx, args...)
 		c.failed(err)
 	}
 }
@@ -190,7 +199,7 @@ func (c *sqliteConn) ask(each func(row) error, statement string, args ...any) {
 	if c.err != nil {
 		return
 	}
-	rows, err := stmt.Query(args...)
+	rows, err := stmt.QueryContext(c.ctx, args...)
 	if c.failed(err) {
 		return
 	}

@@ -146,3 +146,25 @@ func TestOpenNamesTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestASlowSQLiteStatementEndsAtTheDeadline(t *testing.T) {
+	const slow = `WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 10000000) SELECT max(i) FROM n`
+	w := newWorld(t, embeddedDatabase(t))
+	id := w.join("a", "")
+	for a, work := range map[access]func(tx) error{
+		single: func(t tx) error { return errorOf(one(t, "row", scalar[int], slow)) },
+		exclusive: func(t tx) error {
+			t.do("DELETE FROM nodes")
+			t.do("UPDATE head SET seq = (" + slow + ")")
+			return nil
+		},
+	} {
+		for range sqliteReaders {
+			ctx, cancel := context.WithTimeout(w.Context(), 50*time.Millisecond)
+			w.is(w.store().run(ctx, a, work), ErrUnavailable)
+			cancel()
+		}
+	}
+	w.send(id, reading(0, 1, 2)) // nothing was deleted, and the connections still work
+	w.equal(len(w.node(id).Readings), 1)
+}

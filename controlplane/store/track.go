@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// MaxMounts is the most mounts that a report may name.
-	MaxMounts = 256
 	// tailSeconds is how much history gathers in a node's own row before it moves to the samples table.
 	tailSeconds = 300
 )
@@ -129,7 +127,7 @@ func due(tail []point, phase int64) bool {
 // settle takes out of the totals the mounts that are gone, and forgets them when their history has expired.
 // While a state is wanted, any mount may be a new one.
 func (b *batch) settle(n *nodeRow, wantState bool) {
-	if len(n.tracks) > MaxMounts {
+	if len(n.tracks) > api.MaxMounts {
 		rank := func(t *track) int64 {
 			if t.listed {
 				return math.MaxInt64
@@ -140,10 +138,10 @@ func (b *batch) settle(n *nodeRow, wantState bool) {
 	}
 	kept := n.tracks[:0]
 	for i, t := range n.tracks {
-		if n.ended != 0 || !t.listed && !wantState || i >= MaxMounts {
+		if n.ended != 0 || !t.listed && !wantState || i >= api.MaxMounts {
 			b.withdraw(n.cluster, t)
 		}
-		if i < MaxMounts && (t.listed || t.counted || t.last.point().at >= b.now-b.tiers.coarsest().keep) {
+		if i < api.MaxMounts && (t.listed || t.counted || t.last.point().at >= b.now-b.tiers.coarsest().keep) {
 			kept = append(kept, t)
 		}
 	}

@@ -7,6 +7,8 @@ const (
 	MaxReportBytes   = 1 << 20
 	MaxReportSamples = 2000
 	MaxReportEvents  = 100
+	// MaxMounts is the most mounts that a node may have, in its settings and on the server.
+	MaxMounts = 1000
 	// MaxNameLength, in characters, is for the names of nodes, clusters and tokens.
 	MaxNameLength = 128
 	// MaxSampleAge is the oldest sample that the server takes.
