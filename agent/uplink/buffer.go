@@ -33,7 +33,7 @@ func (u *Uplink) sample(ctx context.Context) {
 	for news := false; ctx.Err() == nil; {
 		u.buffer.add(u.agent.Status())
 		if news {
-			u.announce()
+			u.news.Send()
 		}
 		select {
 		case <-u.agent.News():

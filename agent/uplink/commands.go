@@ -65,7 +65,7 @@ func (u *Uplink) run(ctx context.Context, a api.Assignment) {
 		if len(u.steps[a.ID]) < maxSteps {
 			u.steps[a.ID] = append(u.steps[a.ID], clip(step))
 		}
-		u.announce()
+		u.news.Send()
 	})
 	u.end(a.ID, result, err)
 }
@@ -84,7 +84,7 @@ func (u *Uplink) end(id string, result api.Result, failure error) {
 			r.Commands[i].CommandUpdate = update
 		}
 	})
-	u.announce()
+	u.news.Send()
 }
 
 // updates is the word on each command whose end the server has not heard of.

@@ -10,11 +10,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"highwater/agent/settings"
 	"highwater/agent/state"
 	"highwater/internal/api"
+	"highwater/internal/wait"
 )
 
 const (
@@ -60,7 +59,7 @@ type Uplink struct {
 	agent  Agent
 	record *state.Document[record]
 	buffer buffer
-	news   chan struct{}
+	news   wait.Signal
 
 	mu sync.Mutex
 	// steps are those of the commands that are running.
@@ -78,7 +77,7 @@ func New(agent Agent, storage state.Storage) (*Uplink, error) {
 	if err != nil {
 		return nil, err
 	}
-	u := &Uplink{agent: agent, record: doc, news: make(chan struct{}, 1), steps: map[string][]string{}}
+	u := &Uplink{agent: agent, record: doc, news: wait.NewSignal(), steps: map[string][]string{}}
 	u.buffer.interval.Store(int64(firstInterval))
 	return u, doc.Update(endInterrupted)
 }
@@ -96,21 +95,20 @@ func (u *Uplink) Run(ctx context.Context, link Link) {
 	sampling.Go(func() { u.sample(ctx) })
 	defer u.agent.NoteServer("", "", "")
 
-	pause := &backoff.ExponentialBackOff{InitialInterval: time.Second, RandomizationFactor: 0.5, Multiplier: 2, MaxInterval: maxWait}
-	pause.Reset()
+	retry := wait.Backoff(time.Second, maxWait)
 	for worked := time.Now(); ctx.Err() == nil; {
 		err := u.exchange(ctx, link)
 		if err == nil || ctx.Err() != nil {
 			worked = time.Now()
-			pause.Reset()
+			retry.Reset()
 			continue
 		}
 		u.complain(err, time.Since(worked))
-		wait := pause.NextBackOff()
+		delay := retry.NextBackOff()
 		if r, ok := errors.AsType[*api.Refusal](err); ok {
-			wait += r.RetryAfter
+			delay += r.RetryAfter
 		}
-		sleep(ctx, wait)
+		_ = wait.Sleep(ctx, delay)
 	}
 }
 
@@ -131,7 +129,7 @@ func (u *Uplink) exchange(ctx context.Context, link Link) error {
 		return err
 	}
 	if u.agent.NoteServer("", "", ""); more {
-		sleep(ctx, gather)
+		_ = wait.Sleep(ctx, gather)
 		return nil
 	}
 	return u.await(ctx, server)
@@ -186,32 +184,32 @@ func (u *Uplink) enrol(ctx context.Context, link Link) error {
 
 // await holds the inbox open until the next sample is taken. News breaks it off.
 func (u *Uplink) await(ctx context.Context, server Server) error {
-	wait, cancel := context.WithCancel(ctx)
+	poll, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	defer cancel()
 	watching.Go(func() {
 		select {
 		case <-u.news:
-			sleep(wait, gather)
+			_ = wait.Sleep(poll, gather)
 			cancel()
-		case <-wait.Done():
+		case <-poll.Done():
 		}
 	})
-	for wait.Err() == nil && u.buffer.empty() {
+	for poll.Err() == nil && u.buffer.empty() {
 		asked := time.Now()
-		inbox, err := server.Inbox(wait, min(u.buffer.untilNext().Truncate(time.Second)+time.Second, api.MaxInboxWait))
-		if err != nil && wait.Err() == nil {
+		inbox, err := server.Inbox(poll, min(u.buffer.untilNext().Truncate(time.Second)+time.Second, api.MaxInboxWait))
+		if err != nil && poll.Err() == nil {
 			return err
 		}
 		if len(inbox.Commands) > 0 {
 			for _, a := range inbox.Commands {
 				u.begin(ctx, a)
 			}
-			sleep(ctx, gather)
+			_ = wait.Sleep(ctx, gather)
 			return nil
 		}
-		sleep(wait, gather-time.Since(asked)) // a server that does not wait must not be hammered
+		_ = wait.Sleep(poll, gather-time.Since(asked)) // a server that does not wait must not be hammered
 	}
 	return nil
 }
@@ -231,19 +229,5 @@ func (u *Uplink) complain(err error, lasted time.Duration) {
 		u.agent.NoteServer("not-enrolled", err.Error(), "remove the other node on the dashboard, or set another server.name")
 	case lasted > grace:
 		u.agent.NoteServer("server-unreachable", err.Error(), "check server.url and the server; growth goes on, and reports are buffered")
-	}
-}
-
-func (u *Uplink) announce() {
-	select {
-	case u.news <- struct{}{}:
-	default:
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"highwater/agent/settings"
 	"highwater/agent/state"
 	"highwater/internal/api"
+	"highwater/internal/wait"
 )
 
 // rig plays the agent, its storage and the server around an Uplink.
@@ -177,7 +178,7 @@ func (c client) Report(_ context.Context, report api.Report) (api.Ack, error) {
 func (c client) Inbox(ctx context.Context, wait time.Duration) (inbox api.Inbox, err error) {
 	pending := func() bool { defer c.locked()(); return len(c.queue) > 0 }
 	for end := time.Now().Add(wait); ctx.Err() == nil && time.Now().Before(end) && !pending(); {
-		sleep(ctx, 250*time.Millisecond)
+		_ = wait.Sleep(ctx, 250*time.Millisecond)
 	}
 	if err = errors.Join(ctx.Err(), c.call(func() error { inbox.Commands = slices.Clone(c.queue); return nil })); err != nil {
 		return api.Inbox{}, err

@@ -15,6 +15,10 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"highwater/internal/wait"
 )
 
 const (
@@ -39,7 +43,7 @@ type courier struct {
 	// took is the last notification that the webhook took, which outlasts a failed save.
 	took    string
 	failure error
-	backoff time.Duration
+	backoff *backoff.ExponentialBackOff
 	due     time.Time
 }
 
@@ -51,7 +55,9 @@ type outcome struct {
 }
 
 func newCourier(index int, w Webhook) *courier {
-	return &courier{hook: w, name: fmt.Sprintf("webhook %d", index+1), fingerprint: digest(w.URL + "\n" + w.URLFile)}
+	retry := wait.Backoff(minBackoff, maxBackoff)
+	retry.RandomizationFactor = 0 // only the leader sends, so there are no retries to spread out
+	return &courier{hook: w, backoff: retry, name: fmt.Sprintf("webhook %d", index+1), fingerprint: digest(w.URL + "\n" + w.URLFile)}
 }
 
 // dispatch starts a batch for each webhook that is due one. The outbox must have been saved.
@@ -102,11 +108,10 @@ func (c *courier) settle(now time.Time) {
 	r := c.result
 	c.trip, c.took, c.failure = nil, cmp.Or(r.took, c.took), r.err
 	if r.took != "" {
-		c.backoff = 0
+		c.backoff.Reset()
 	}
 	if r.err != nil {
-		c.backoff = min(max(2*c.backoff, minBackoff), maxBackoff)
-		c.due = now.Add(min(max(c.backoff, r.retryAfter), maxBackoff))
+		c.due = now.Add(min(max(c.backoff.NextBackOff(), r.retryAfter), maxBackoff))
 	}
 }
 

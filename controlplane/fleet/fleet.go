@@ -14,6 +14,7 @@ import (
 	"highwater/controlplane/settings"
 	"highwater/controlplane/store"
 	"highwater/internal/api"
+	"highwater/internal/wait"
 )
 
 const (
@@ -75,7 +76,7 @@ func (f *Fleet) Run(ctx context.Context) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() { f.watchCommands(ctx) })
-	for failing := false; sleep(ctx, refreshEvery); {
+	for failing := false; wait.Sleep(ctx, refreshEvery) == nil; {
 		err := f.Refresh(ctx)
 		if err != nil && !failing && ctx.Err() == nil {
 			f.log.Error().Err(err).Msg("The database does not answer; nodes keep their reports until it does")
@@ -158,12 +159,4 @@ func (f *Fleet) Node(ctx context.Context, id string) (api.NodeDetail, error) {
 	heard := f.hearing
 	f.mu.RUnlock()
 	return f.detail(f.memberOf(n, nil), f.presence(n, heard, f.now())), nil
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"highwater/internal/api"
+	"highwater/internal/wait"
 )
 
 // watchEvery bounds how long a command that another replica took waits to be noticed.
@@ -20,11 +21,11 @@ type Waiter interface {
 	Wake()
 }
 
-// Inbox returns a node's commands as soon as it has any, or none after the wait. Waiting costs no query.
-func (f *Fleet) Inbox(ctx context.Context, nodeID string, wait time.Duration, w Waiter) (api.Inbox, error) {
+// Inbox returns a node's commands as soon as it has any, or none once the limit has passed. Waiting costs no query.
+func (f *Fleet) Inbox(ctx context.Context, nodeID string, limit time.Duration, w Waiter) (api.Inbox, error) {
 	f.inboxes.listen(nodeID, w)
 	defer f.inboxes.leave(nodeID, w)
-	for until := time.Now().Add(min(wait, api.MaxInboxWait)); ; {
+	for until := time.Now().Add(min(limit, api.MaxInboxWait)); ; {
 		some, closed := f.inboxes.look(nodeID)
 		if some && !closed {
 			if commands, err := f.store.HandOut(ctx, nodeID); err != nil || len(commands) > 0 {
@@ -44,7 +45,7 @@ func (f *Fleet) watchCommands(ctx context.Context) {
 	defer f.inboxes.close()
 	for {
 		waiting, _ := f.store.Waiting(ctx) // in an outage, which Run tells of, there is nothing to hand out
-		if f.inboxes.ring(true, waiting...); !sleep(ctx, watchEvery) {
+		if f.inboxes.ring(true, waiting...); wait.Sleep(ctx, watchEvery) != nil {
 			return
 		}
 	}

@@ -26,7 +26,7 @@ func (l *loop) act(ctx context.Context, calls []warehouse.Action, seen sight, m 
 		l.each(ctx, calls, warehouse.Drain, drainFailing, func(ctx context.Context, index int) error {
 			done, err := source.Drain(ctx, groups[index].Supply)
 			if l.drained[index] = done && err == nil; l.drained[index] && !groups[index].Drained {
-				l.hasten()
+				l.wake.Send()
 			}
 			return err
 		})
@@ -56,13 +56,6 @@ func (l *loop) each(ctx context.Context, calls []warehouse.Action, verb warehous
 		if err != nil && !slices.ContainsFunc(l.troubles, func(t api.Condition) bool { return t.Name == condition }) {
 			l.troubles = append(l.troubles, trouble(condition, fmt.Sprintf("the call to %s group %d failed: %v", verb, c.Group, err)))
 		}
-	}
-}
-
-func (l *loop) hasten() {
-	select {
-	case l.hurry <- struct{}{}:
-	default:
 	}
 }
 
@@ -96,7 +89,7 @@ func (l *loop) callHook(ctx context.Context, group warehouse.Supply) {
 		defer cancel()
 		done, err := l.DrainHook.ask(ctx, l.Name, group)
 		if call.last.Store(&hookAnswer{done, err}); done {
-			l.hasten()
+			l.wake.Send()
 		}
 	})
 }

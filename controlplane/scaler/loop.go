@@ -15,6 +15,7 @@ import (
 	"highwater/controlplane/target"
 	"highwater/controlplane/warehouse"
 	"highwater/internal/api"
+	"highwater/internal/wait"
 )
 
 // glanceEvery is how soon an operator's control, or the first query on a warehouse without groups, is noticed.
@@ -40,12 +41,12 @@ type loop struct {
 	troubles []api.Condition
 	hooks    map[int]*hookCall
 	hooking  sync.WaitGroup
-	// hurry asks for the next round at once.
-	hurry chan struct{}
+	// wake asks for the next round at once.
+	wake wait.Signal
 }
 
 func (s *Scaler) newLoop(p plan, lease *store.Lease) *loop {
-	return &loop{plan: p, scaler: s, lease: lease, log: s.log.With().Str("warehouse", p.Name).Logger(), hooks: map[int]*hookCall{}, hurry: make(chan struct{}, 1)}
+	return &loop{plan: p, scaler: s, lease: lease, log: s.log.With().Str("warehouse", p.Name).Logger(), hooks: map[int]*hookCall{}, wake: wait.NewSignal()}
 }
 
 func (l *loop) run(ctx context.Context) {
@@ -74,7 +75,7 @@ func (l *loop) rest(ctx context.Context, next <-chan time.Time) {
 				continue
 			}
 		case <-next:
-		case <-l.hurry:
+		case <-l.wake:
 		case <-ctx.Done():
 		}
 		return

@@ -9,6 +9,7 @@ import (
 	"highwater/controlplane/orphans"
 	"highwater/controlplane/store"
 	"highwater/internal/api"
+	"highwater/internal/wait"
 )
 
 // job is work that one replica at a time does. Each has a goroutine of its own, so none waits for another.
@@ -68,10 +69,7 @@ func (s *Server) work(ctx context.Context, lease *store.Lease, j job) {
 				s.Log.Error().Err(err).Str("job", j.name).Msg("A background job failed, and will be tried again")
 			}
 		}
-		select {
-		case <-time.After(j.every):
-		case <-ctx.Done():
-		}
+		_ = wait.Sleep(ctx, j.every)
 	}
 }
 

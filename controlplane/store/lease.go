@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"highwater/internal/wait"
 )
 
 const (
@@ -65,7 +67,7 @@ func (s *Store) Lead(ctx context.Context, work func(ctx context.Context, lease *
 			l.serve(ctx, asked, work)
 			l = &Lease{s, newID()} // a job left over from the last term stays fenced out
 		}
-		if !sleep(ctx, campaignEvery) {
+		if wait.Sleep(ctx, campaignEvery) != nil {
 			return
 		}
 	}
@@ -82,7 +84,7 @@ func (l *Lease) serve(ctx context.Context, asked time.Time, work func(context.Co
 		defer done()
 		work(term, l)
 	}()
-	for sleep(working, campaignEvery) {
+	for wait.Sleep(working, campaignEvery) == nil {
 		asked := time.Now()
 		if err := l.renew(working); err == nil {
 			distrust.Reset(leaseTrusted - time.Since(asked))

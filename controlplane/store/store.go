@@ -129,13 +129,3 @@ func call[T any](ctx context.Context, s *Store, a access, work func(tx) (T, erro
 	}
 	return result, nil
 }
-
-// sleep says whether the whole time has passed before the context's end.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"highwater/internal/wait"
 )
 
 const (
@@ -60,7 +62,7 @@ func (s *Store) repeat(ctx context.Context, step func(tx) (int, error)) error {
 		if rows, err := call(ctx, s, exclusive, step); err != nil || rows < stepRows {
 			return err
 		}
-		sleep(ctx, 3*time.Since(began))
+		_ = wait.Sleep(ctx, 3*time.Since(began))
 	}
 }
 
@@ -122,7 +124,7 @@ func (s *Store) ageOut(ctx context.Context, ended, silent int64) error {
 		}); err != nil {
 			return err
 		}
-		sleep(ctx, commitGap)
+		_ = wait.Sleep(ctx, commitGap)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"highwater/ebs"
 	"highwater/internal/api"
+	"highwater/internal/wait"
 )
 
 // Why nothing was deleted. The errors that match these have texts of their own, for people.
@@ -69,10 +70,8 @@ func (r *Region) verify(ctx context.Context, seen api.OrphanSet) (api.OrphanSet,
 	if err != nil || alone {
 		return set, err
 	}
-	select {
-	case <-time.After(settle):
-	case <-ctx.Done():
-		return set, fmt.Errorf("nothing was deleted: %w", ctx.Err())
+	if err := wait.Sleep(ctx, settle); err != nil {
+		return set, fmt.Errorf("nothing was deleted: %w", err)
 	}
 	set, _, err = r.reread(ctx, seen)
 	return set, err

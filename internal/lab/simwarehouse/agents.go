@@ -8,6 +8,7 @@ import (
 	"highwater/internal/api"
 	"highwater/internal/lab/fakeaws"
 	"highwater/internal/lab/simfleet"
+	"highwater/internal/wait"
 )
 
 const instanceType = "r5d.large"
@@ -16,7 +17,7 @@ const instanceType = "r5d.large"
 func (w *Warehouse) Enrol(url, enrolToken string) {
 	w.running.Go(func() {
 		agents, launched := map[string]context.CancelFunc{}, 0
-		for sleep(w.ctx, w.beat/4) {
+		for wait.Sleep(w.ctx, w.beat/4) == nil {
 			up := w.instances()
 			for id, end := range agents {
 				if !slices.Contains(up, id) {

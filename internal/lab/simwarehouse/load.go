@@ -4,6 +4,8 @@ import (
 	"context"
 	"math/rand/v2"
 	"time"
+
+	"highwater/internal/wait"
 )
 
 // spell is some beats during which queries arrive at a rate, in queries a beat. A query takes four beats on average.
@@ -22,7 +24,7 @@ func (w *Warehouse) Play() <-chan struct{} {
 		random := rand.New(rand.NewPCG(1, 1))
 		w.sendWave(w.ctx, w.beat, random)
 		close(first)
-		for sleep(w.ctx, restBeats*w.beat) {
+		for wait.Sleep(w.ctx, restBeats*w.beat) == nil {
 			w.sendWave(w.ctx, w.beat, random)
 		}
 	})
@@ -35,7 +37,7 @@ func (e *engine) sendWave(ctx context.Context, beat time.Duration, random *rand.
 	}
 	for _, s := range wave() {
 		for range int(s.beats * s.rate) {
-			if e.Submit(about(4)); !sleep(ctx, about(1/s.rate)) {
+			if e.Submit(about(4)); wait.Sleep(ctx, about(1/s.rate)) != nil {
 				return
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"highwater/internal/lab/fakeaws"
+	"highwater/internal/wait"
 )
 
 // The shape of a warehouse. Executors and Slots are of one group.
@@ -84,18 +85,8 @@ func newEngine(cloud *fakeaws.Cloud, name string, beat time.Duration) *engine {
 }
 
 func (e *engine) run(ctx context.Context, beat time.Duration) {
-	for sleep(ctx, beat/10) {
+	for wait.Sleep(ctx, beat/10) == nil {
 		e.step(time.Now())
-	}
-}
-
-// sleep reports whether ctx outlasted it.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 
