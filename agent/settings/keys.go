@@ -13,8 +13,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/xrash/smetrics"
-
 	"highwater/ebs"
 	"highwater/internal/api"
 	"highwater/internal/yamlfile"
@@ -96,10 +94,11 @@ func (k keys) set(key, text string) error {
 	if set, ok := k[key]; ok {
 		return set("", text)
 	}
-	if key = normalize(key); k["volume."+key] != nil {
+	if key = yamlfile.Normalize(key); k["volume."+key] != nil {
 		key = "volume." + key
 	}
-	return fmt.Errorf("unknown key: %s", suggest(key, slices.Sorted(maps.Keys(k))))
+	hint, _ := yamlfile.Suggest(key, slices.Sorted(maps.Keys(k)))
+	return fmt.Errorf("unknown key: %s", hint)
 }
 
 // under lists the names that may follow a prefix.
@@ -112,15 +111,6 @@ func (k keys) under(prefix string) []string {
 		}
 	}
 	return slices.Sorted(maps.Keys(names))
-}
-
-// suggest names the likely intention behind an unknown key, or else every choice.
-func suggest(name string, choices []string) string {
-	distance := func(choice string) int { return smetrics.WagnerFischer(name[:min(len(name), 64)], choice, 1, 1, 1) }
-	if best := slices.MinFunc(choices, func(a, b string) int { return distance(a) - distance(b) }); distance(best) <= 3 {
-		return fmt.Sprintf("did you mean %q?", best)
-	}
-	return "use one of " + strings.Join(choices, ", ")
 }
 
 func parsePercent(text string) (float64, error) {

@@ -58,7 +58,7 @@ func Parse(text []byte) (*Settings, error) {
 func (s *Settings) read(root *yaml.Node) error {
 	own := nodeKeys(s)
 	var mounts, server *yaml.Node
-	err := eachKey(root, normalize, func(name string, key, value *yaml.Node) error {
+	err := eachKey(root, yamlfile.Normalize, func(name string, key, value *yaml.Node) error {
 		switch {
 		case name == "defaults":
 			s.Defaults = Layer{}
@@ -71,9 +71,9 @@ func (s *Settings) read(root *yaml.Node) error {
 			return nil
 		case name == "server":
 			server = key
-			return eachKey(value, normalize, func(name string, key, value *yaml.Node) error {
+			return eachKey(value, yamlfile.Normalize, func(name string, key, value *yaml.Node) error {
 				if own["server."+name] == nil {
-					return yamlfile.ErrorAt(key, "unknown key %q: %s", key.Value, suggest(name, own.under("server.")))
+					return yamlfile.UnknownKey(key, own.under("server."))
 				}
 				return readValue(own, "server."+name, value)
 			})
@@ -85,7 +85,7 @@ func (s *Settings) read(root *yaml.Node) error {
 		case slices.Contains(mountKeys(&Mount{}).under(""), name):
 			return yamlfile.ErrorAt(key, "%q is a setting of a mount: move it under defaults, or into an entry of mounts", key.Value)
 		}
-		return yamlfile.ErrorAt(key, "unknown key %q: %s", key.Value, suggest(name, append(own.under(""), "defaults", "mounts")))
+		return yamlfile.UnknownKey(key, append(own.under(""), "defaults", "mounts"))
 	})
 	if err == nil && s.Server != (Server{}) {
 		err = s.Server.check(server)
@@ -150,7 +150,7 @@ func (s *Settings) check(path string, where *yaml.Node) error {
 // readLayer flattens a mount's settings into dotted keys. Where path is not nil, a key "path" is allowed.
 func readLayer(layer Layer, node *yaml.Node, prefix string, path **yaml.Node) error {
 	known := mountKeys(&Mount{})
-	spell, choices := normalize, known.under(prefix)
+	spell, choices := yamlfile.Normalize, known.under(prefix)
 	if prefix == tagPrefix {
 		spell = func(name string) string { return name }
 		if node.Kind != yaml.MappingNode && !yamlfile.IsEmpty(node) {
@@ -177,9 +177,9 @@ func readLayer(layer Layer, node *yaml.Node, prefix string, path **yaml.Node) er
 			return readValue(known, full, value)
 		case slices.Contains(choices, name):
 			return readLayer(layer, value, full+".", nil)
-		case dotted && len(known.under(prefix+normalize(group)+".")) > 0:
+		case dotted && len(known.under(prefix+yamlfile.Normalize(group)+".")) > 0:
 			nested := &yaml.Node{Kind: yaml.MappingNode, Line: key.Line, Content: []*yaml.Node{{Value: rest, Line: key.Line}, value}}
-			return readLayer(layer, nested, prefix+normalize(group)+".", nil)
+			return readLayer(layer, nested, prefix+yamlfile.Normalize(group)+".", nil)
 		case name == "<<":
 			return yamlfile.ErrorAt(key, "keys cannot be merged with <<: put what mounts share under defaults")
 		case nodeKeys(&Settings{})[name] != nil:
@@ -187,7 +187,7 @@ func readLayer(layer Layer, node *yaml.Node, prefix string, path **yaml.Node) er
 		case prefix == "" && slices.Contains(known.under("volume."), name):
 			return yamlfile.ErrorAt(key, "%q is a setting of new volumes: move it under volume", key.Value)
 		}
-		return yamlfile.ErrorAt(key, "unknown key %q: %s", key.Value, suggest(name, choices))
+		return yamlfile.UnknownKey(key, choices)
 	})
 }
 
@@ -208,35 +208,18 @@ func eachKey(node *yaml.Node, spell func(string) string, visit func(name string,
 	if node.Kind != yaml.MappingNode {
 		return yamlfile.ErrorAt(node, "keys and values belong here: write them like \"max_size: 2TiB\"")
 	}
-	seen := map[string]int{}
-	for pair := range slices.Chunk(node.Content, 2) {
-		key, value := pair[0], pair[1]
-		if value.Alias != nil {
-			value = value.Alias
-		}
+	return yamlfile.EachKey(node, spell, func(name string, key, value *yaml.Node) error {
 		if len(key.Value) > maxText {
 			return yamlfile.ErrorAt(key, "the key is too long: use at most %d bytes", maxText)
 		} else if len(value.Value) > maxText {
 			return yamlfile.ErrorAt(value, "the value is too long: use at most %d bytes", maxText)
 		}
-		name := spell(key.Value)
-		if line, twice := seen[name]; twice {
-			return yamlfile.ErrorAt(key, "%q is set on line %d too: remove one", key.Value, line)
-		}
-		seen[name] = key.Line
-		if err := visit(name, key, value); err != nil {
-			return err
-		}
-	}
-	return nil
+		return visit(name, key, value)
+	})
 }
 
 // Paths lists the mounts that the file names, in order.
 func (s *Settings) Paths() []string { return slices.Sorted(maps.Keys(s.Mounts)) }
-
-func normalize(key string) string {
-	return strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(key)))
-}
 
 // textOf keeps YAML's null and ~ from passing for names.
 func textOf(value *yaml.Node) string {

@@ -175,9 +175,9 @@ func (c client) Report(_ context.Context, report api.Report) (api.Ack, error) {
 	})
 }
 
-func (c client) Inbox(ctx context.Context, wait time.Duration) (inbox api.Inbox, err error) {
+func (c client) Inbox(ctx context.Context, limit time.Duration) (inbox api.Inbox, err error) {
 	pending := func() bool { defer c.locked()(); return len(c.queue) > 0 }
-	for end := time.Now().Add(wait); ctx.Err() == nil && time.Now().Before(end) && !pending(); {
+	for end := time.Now().Add(limit); ctx.Err() == nil && time.Now().Before(end) && !pending(); {
 		_ = wait.Sleep(ctx, 250*time.Millisecond)
 	}
 	if err = errors.Join(ctx.Err(), c.call(func() error { inbox.Commands = slices.Clone(c.queue); return nil })); err != nil {

@@ -158,7 +158,7 @@ func (f *firing) recall(key string) api.Alert {
 		NodeID: f.nodeID(key), Node: f.Node, Cluster: f.Cluster, Simulated: f.Simulated, Warehouse: f.Warehouse,
 	}
 	if alert.NodeID != "" {
-		alert.Path, alert.Summary = f.Subject, strings.TrimSpace(label(f.Node, f.Simulated)+" "+f.Subject)+": "+title(f.Kind)
+		alert.Path, alert.Summary = f.Subject, strings.TrimSpace(api.Label(f.Node, f.Simulated)+" "+f.Subject)+": "+title(f.Kind)
 	}
 	return alert
 }

@@ -130,7 +130,7 @@ func examineOrphans(f findings, w World) {
 // examineNode gives each cause one key: one for each mount's faults, and one each for the node's faults, pause and silence.
 func (a *Alerter) examineNode(f findings, n NodeView, now time.Time) {
 	add := func(slot string, found finding) {
-		name := label(n.Node.Name, n.Node.Simulated)
+		name := n.Node.Label()
 		found.Key, found.NodeID, found.Node, found.Summary = n.Node.ID+"/"+slot, n.Node.ID, n.Node.Name, name+": "+found.Summary
 		found.Cluster, found.Simulated = clean(n.Node.Cluster, api.MaxNameLength), n.Node.Simulated
 		f.add(found)
@@ -227,13 +227,6 @@ func fault(conditions []api.Condition) (api.Condition, bool) {
 // urgency orders the kinds that can share a key. An alert is sent again only when this rises.
 func urgency(kind string) int {
 	return slices.Index([]string{KindPaused, KindAtMaximum, KindGrowthFailing, KindWillFill}, kind)
-}
-
-func label(node string, simulated bool) string {
-	if simulated {
-		return node + " (simulated)"
-	}
-	return node
 }
 
 func digest(text string) string {

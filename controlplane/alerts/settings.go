@@ -3,10 +3,8 @@ package alerts
 import (
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
@@ -114,16 +112,11 @@ func (w Webhook) address() (string, error) {
 	if w.URLFile == "" {
 		return w.URL, nil
 	}
-	f, err := os.Open(w.URLFile)
+	text, err := api.ReadText(w.URLFile, 2*maxURL)
 	if err != nil {
 		return "", err
 	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, 2*maxURL))
-	if err != nil {
-		return "", err
-	}
-	address := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+	address := strings.TrimSpace(text)
 	if checkURL(address) != nil {
 		return "", fmt.Errorf("%s does not hold one address that begins with https:// or http://", w.URLFile)
 	}

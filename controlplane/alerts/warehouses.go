@@ -15,7 +15,7 @@ func (a *Alerter) examineWarehouse(f findings, w api.Warehouse, now time.Time) {
 		}
 		f.add(finding{Alert: api.Alert{
 			Key: "fleet/warehouse/" + w.Name + "/" + c.Name, Kind: kind, Severity: c.Severity, Since: c.Since, Warehouse: w.Name, Simulated: w.Simulated,
-			Summary: "Warehouse " + label(w.Name, w.Simulated) + ", " + c.Name + ": " + c.Cause, Cure: c.Cure,
+			Summary: "Warehouse " + w.Label() + ", " + c.Name + ": " + c.Cause, Cure: c.Cure,
 		}})
 	}
 	for _, c := range w.Conditions {

@@ -1,10 +1,8 @@
 package demand
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,9 +11,10 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"time"
+
+	"highwater/internal/api"
 )
 
 const (
@@ -77,24 +76,15 @@ func (c Connection) open() (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &client{base: base, header: http.Header{}, authorize: authorize, http: &http.Client{
-		Timeout:   requestTimeout,
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, IdleConnTimeout: time.Minute},
-		// A redirect leads to a login page, or takes the credentials elsewhere.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}, nil
+	web := api.NewHTTPClient(config)
+	web.Timeout = requestTimeout
+	return &client{base: base, header: http.Header{}, authorize: authorize, http: web}, nil
 }
 
 func (c Connection) tls() (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if c.CAFile != "" {
-		text, err := os.ReadFile(c.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("ca_file: %w", err)
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(bytes.TrimPrefix(text, []byte("\ufeff"))) {
-			return nil, fmt.Errorf("ca_file: %s holds no certificate in PEM form", c.CAFile)
-		}
+	config, err := api.TLSConfig(c.CAFile)
+	if err != nil {
+		return nil, fmt.Errorf("ca_file: %w", err)
 	}
 	if c.CertFile != "" {
 		// Each handshake loads it anew, which picks up a renewal.

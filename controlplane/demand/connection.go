@@ -3,11 +3,11 @@ package demand
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net/url"
-	"os"
 	"strings"
 	"unicode"
+
+	"highwater/internal/api"
 )
 
 const maxSecret = 64 << 10
@@ -61,16 +61,11 @@ func (c Connection) Validate() error {
 
 // readSecret takes a file's one line as an editor saved it. Spaces may be part of a password, so they stay.
 func readSecret(path string) (string, error) {
-	f, err := os.Open(path)
+	text, err := api.ReadText(path, maxSecret+1)
 	if err != nil {
 		return "", err
 	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, maxSecret+1))
-	if err != nil {
-		return "", err
-	}
-	secret := strings.Trim(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
+	secret := strings.Trim(text, "\r\n")
 	if secret == "" || len(text) > maxSecret || strings.ContainsAny(secret, "\r\n\x00") {
 		return "", fmt.Errorf("%s must hold the secret alone, on one line of UTF-8", path)
 	}

@@ -3,8 +3,6 @@ package scaler
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -112,7 +110,7 @@ func (h Hook) ask(ctx context.Context, name string, group warehouse.Supply) (don
 }
 
 func (h Hook) post(ctx context.Context, body []byte) (done bool, err error) {
-	client, err := h.client()
+	config, err := api.TLSConfig(h.CAFile)
 	if err != nil {
 		return false, err
 	}
@@ -128,7 +126,8 @@ func (h Hook) post(ctx context.Context, body []byte) (done bool, err error) {
 		}
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
-	resp, err := client.Do(req)
+	req.Close = true // each call has a client of its own
+	resp, err := api.NewHTTPClient(config).Do(req)
 	if err != nil {
 		return false, errors.Unwrap(err) // the *url.Error around it repeats the address
 	}
@@ -140,24 +139,6 @@ func (h Hook) post(ctx context.Context, body []byte) (done bool, err error) {
 		return false, nil
 	}
 	return false, fmt.Errorf("it answered HTTP %d", resp.StatusCode)
-}
-
-func (h Hook) client() (*http.Client, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if h.CAFile != "" {
-		pem, err := os.ReadFile(h.CAFile)
-		if err != nil {
-			return nil, err
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", h.CAFile)
-		}
-	}
-	return &http.Client{
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true},
-		// A login page at the end of a redirect answers 200, which would pass for done.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}, nil
 }
 
 func (h Hook) run(ctx context.Context, r hookRequest, body []byte) (done bool, err error) {

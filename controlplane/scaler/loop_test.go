@@ -104,7 +104,7 @@ func TestAGroupIsNotStoppedUntilItsDrainIsDone(t *testing.T) {
 	r.contains(r.condition(drainFailing).Cause, "drain group 1")
 	delete(r.fault, "drain")
 	r.expect(1)
-	r.equal(len(r.loop.hurry), 1)
+	r.equal(len(r.loop.wake), 1)
 	r.expect(1, "stop 1")
 }
 

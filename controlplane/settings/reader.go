@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/xrash/smetrics"
 	"go.yaml.in/yaml/v3"
 
 	"highwater/controlplane/scaler"
@@ -102,11 +101,13 @@ func (r *reader) readStruct(node *yaml.Node, into reflect.Value, key string) err
 		return notKeys(node, key, " ("+strings.Join(slices.Sorted(maps.Keys(fields)), ", ")+")")
 	}
 	return r.eachKey(node, key, func(name string, word, value *yaml.Node) error {
-		field, known := fields[normalize(name)]
-		if !known {
-			return yamlfile.ErrorAt(word, "unknown key %s: %s", quoteKey(name), suggest(normalize(name), slices.Sorted(maps.Keys(fields))))
+		if field, known := fields[name]; known {
+			return r.read(value, into.FieldByIndex(field.Index), join(key, name))
 		}
-		return r.read(value, into.FieldByIndex(field.Index), join(key, normalize(name)))
+		if section, rest, _ := strings.Cut(name, "."); fields[section].Name != "" {
+			return yamlfile.ErrorAt(word, "unknown key %s: write %s on an indented line under \"%s:\"", yamlfile.QuoteKey(word.Value), yamlfile.QuoteKey(rest), section)
+		}
+		return yamlfile.UnknownKey(word, slices.Sorted(maps.Keys(fields)))
 	})
 }
 
@@ -117,8 +118,8 @@ func (r *reader) readMap(node *yaml.Node, into reflect.Value, key string) error 
 		into.Set(reflect.MakeMap(into.Type()))
 	}
 	return r.eachKey(node, key, func(name string, word, value *yaml.Node) error {
-		if closed {
-			name = normalize(name)
+		if !closed {
+			name = word.Value
 		}
 		index, entry := reflect.ValueOf(name).Convert(into.Type().Key()), reflect.New(into.Type().Elem()).Elem()
 		if old := into.MapIndex(index); old.IsValid() {
@@ -129,7 +130,7 @@ func (r *reader) readMap(node *yaml.Node, into reflect.Value, key string) error 
 				choices = append(choices, choice.String())
 			}
 			slices.Sort(choices)
-			return yamlfile.ErrorAt(word, "unknown key %s: use one of %s", quoteKey(name), strings.Join(choices, ", "))
+			return yamlfile.ErrorAt(word, "unknown key %s: use one of %s", yamlfile.QuoteKey(word.Value), strings.Join(choices, ", "))
 		}
 		err := r.read(value, entry, join(key, name))
 		into.SetMapIndex(index, entry)
@@ -171,18 +172,10 @@ func (r *reader) eachKey(node *yaml.Node, key string, visit func(name string, wo
 	if node.Kind != yaml.MappingNode {
 		return notKeys(node, key, "")
 	}
-	seen := map[string]int{}
-	for pair := range slices.Chunk(node.Content, 2) {
-		word, name := pair[0], normalize(pair[0].Value)
-		if line, twice := seen[name]; twice {
-			return yamlfile.ErrorAt(word, "%s is set on line %d too: remove one", quoteKey(word.Value), line)
-		}
-		seen[name], r.lines[join(key, name)] = word.Line, word.Line
-		if err := visit(word.Value, word, pair[1]); err != nil {
-			return err
-		}
-	}
-	return nil
+	return yamlfile.EachKey(node, yamlfile.Normalize, func(name string, word, value *yaml.Node) error {
+		r.lines[join(key, name)] = word.Line
+		return visit(name, word, value)
+	})
 }
 
 func notKeys(node *yaml.Node, key, choices string) error {
@@ -197,30 +190,6 @@ func fieldsOf(t reflect.Type) map[string]reflect.StructField {
 		}
 	}
 	return fields
-}
-
-// quoteKey leaves out what follows a missing space, as in "database:postgres://name:password@host".
-func quoteKey(name string) string {
-	if at := strings.IndexAny(name, ":=/@"); at >= 0 {
-		name = name[:at+1] + "…"
-	}
-	return fmt.Sprintf("%.64q", name)
-}
-
-// suggest names the likely intention behind an unknown key, or else every choice.
-func suggest(name string, choices []string) string {
-	if section, rest, dotted := strings.Cut(name, "."); dotted && slices.Contains(choices, section) {
-		return fmt.Sprintf("write %s on an indented line under \"%s:\"", quoteKey(rest), section)
-	}
-	distance := func(choice string) int { return smetrics.WagnerFischer(name[:min(len(name), 64)], choice, 1, 1, 1) }
-	if best := slices.MinFunc(choices, func(a, b string) int { return distance(a) - distance(b) }); distance(best) <= min(3, len(best)/2) {
-		return fmt.Sprintf("did you mean %q?", best)
-	}
-	return "check its indent, or use one of " + strings.Join(choices, ", ")
-}
-
-func normalize(key string) string {
-	return strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(key)))
 }
 
 func join(section, name string) string { return strings.TrimPrefix(section+"."+name, ".") }

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,13 +11,9 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"os"
 	"strconv"
 	"strings"
 	"time"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 const (
@@ -53,20 +47,6 @@ func (a Address) Check() error {
 	return nil
 }
 
-// ReadToken reads a token from a file, however an editor saved it.
-func ReadToken(path string) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	text, err := io.ReadAll(transform.NewReader(io.LimitReader(f, 4096), unicode.BOMOverride(transform.Nop)))
-	if words := strings.Fields(string(text)); err == nil && len(words) == 1 {
-		return words[0], nil
-	}
-	return "", cmp.Or(err, fmt.Errorf("%s must hold one token and nothing else", path))
-}
-
 // Refusal is an error reply of the central service.
 type Refusal struct {
 	Status     int
@@ -95,21 +75,11 @@ func NewServer(a Address, token string) (*Server, error) {
 	if err := a.Check(); err != nil {
 		return nil, err
 	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if a.CAFile != "" {
-		pem, err := os.ReadFile(a.CAFile)
-		if err != nil {
-			return nil, err
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", a.CAFile)
-		}
+	config, err := TLSConfig(a.CAFile)
+	if err != nil {
+		return nil, err
 	}
-	return &Server{strings.TrimRight(a.URL, "/") + "/api/v1/", token, &http.Client{
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, IdleConnTimeout: time.Minute},
-		// A redirect would turn a report into a GET, whose success would look like an acknowledgement.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}, nil
+	return &Server{strings.TrimRight(a.URL, "/") + "/api/v1/", token, NewHTTPClient(config)}, nil
 }
 
 // As returns a client for another token, on the same connections.

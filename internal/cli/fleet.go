@@ -109,10 +109,3 @@ func queryOf(c *cli.Context, names map[string]string) url.Values {
 	}
 	return query
 }
-
-func labelled(name string, simulated bool) string {
-	if simulated {
-		return name + " (simulated)"
-	}
-	return name
-}

@@ -86,7 +86,7 @@ func printNodes(out io.Writer, nodes []api.Node) error {
 		if n.SecondsToFull != nil {
 			full = roughly(*n.SecondsToFull)
 		}
-		fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\t%s\t%s/s\t%s\t%.2f\t%s\n", labelled(n.Name, n.Simulated), cmp.Or(n.Cluster, "-"),
+		fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\t%s\t%s/s\t%s\t%.2f\t%s\n", n.Label(), cmp.Or(n.Cluster, "-"),
 			n.Used, n.Size, n.Spare, fullest, api.Size(n.Rate), full, n.MonthlyCost, cmp.Or(strings.Join(n.Conditions, ", "), string(n.Presence)))
 	}
 	return t.Flush()
@@ -108,7 +108,7 @@ func fleetShowCommand() *cli.Command {
 				return printJSON(c, detail)
 			}
 			fmt.Fprintf(out, "%s is %s, and last reported %s ago. Cluster: %s\n",
-				labelled(n.Name, n.Simulated), n.Presence, roughly(max(0, time.Since(n.LastSeen).Seconds())), cmp.Or(n.Cluster, "none"))
+				n.Label(), n.Presence, roughly(max(0, time.Since(n.LastSeen).Seconds())), cmp.Or(n.Cluster, "none"))
 			printStatus(out, api.Status{Version: n.Version, Instance: n.Instance, ObserveOnly: detail.ObserveOnly, Mounts: detail.Mounts, Conditions: detail.Conditions})
 			return nil
 		}),
@@ -138,7 +138,7 @@ func fleetEventsCommand() *cli.Command {
 			t := newTable(out)
 			fmt.Fprintln(t, "TIME\tNODE\tMOUNT\tEVENT\tWHAT HAPPENED")
 			for _, e := range events {
-				fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\n", e.Time.Local().Format(time.DateTime), labelled(e.Node, e.Simulated), cmp.Or(e.Path, "-"), e.Kind, e.Message)
+				fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\n", e.Time.Local().Format(time.DateTime), e.Label(), cmp.Or(e.Path, "-"), e.Kind, e.Message)
 			}
 			return t.Flush()
 		}),

@@ -76,7 +76,7 @@ func warehouseControl(verb, usage string) *cli.Command {
 }
 
 func printControl(out io.Writer, w api.Warehouse, verb string) error {
-	name, c, next := labelled(w.Name, w.Simulated), w.Control, "To undo that: agentctl warehouse resume "+w.Name
+	name, c, next := w.Label(), w.Control, "To undo that: agentctl warehouse resume "+w.Name
 	switch {
 	case overrides(c) == "":
 		_, err := fmt.Fprintf(out, "%s follows its policy, %s.\n", name, w.Policy)

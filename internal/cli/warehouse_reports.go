@@ -53,7 +53,7 @@ func printWarehouses(out io.Writer, all []api.Warehouse) error {
 		for _, c := range w.Conditions {
 			state = append(state, c.Name)
 		}
-		fmt.Fprintf(t, "%s\t%s\t%s\t%d-%d\t%s\t%s\t%s\n", labelled(w.Name, w.Simulated), w.Policy, groups, w.MinGroups, w.MaxGroups,
+		fmt.Fprintf(t, "%s\t%s\t%s\t%d-%d\t%s\t%s\t%s\n", w.Label(), w.Policy, groups, w.MinGroups, w.MaxGroups,
 			demandCells(w.Demand), cost, strings.Join(state, ", "))
 	}
 	return t.Flush()
@@ -99,7 +99,7 @@ func warehouseShow() *cli.Command {
 func ago(t time.Time) string { return roughly(max(0, time.Since(t).Seconds())) }
 
 func printWarehouse(out io.Writer, w api.Warehouse) error {
-	fmt.Fprintf(out, "%s: %s\n", labelled(w.Name, w.Simulated), w.State)
+	fmt.Fprintf(out, "%s: %s\n", w.Label(), w.State)
 	t := newTable(out)
 	fmt.Fprintf(t, "  Engine\t%s on %s\n", w.Source, w.Target)
 	fmt.Fprintf(t, "  Policy\t%s, from %d to %d groups\n", w.Policy, w.MinGroups, w.MaxGroups)

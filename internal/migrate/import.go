@@ -11,9 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"highwater/internal/api"
 	"highwater/internal/yamlfile"
 )
 
@@ -54,7 +52,7 @@ func Import(r io.Reader) (*Plan, error) {
 }
 
 func decode(r io.Reader) (any, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())), yamlfile.MaxSize+1))
+	text, err := io.ReadAll(io.LimitReader(api.StripBOM(r), yamlfile.MaxSize+1))
 	switch trimmed := bytes.TrimSpace(text); {
 	case err != nil:
 		return nil, err

@@ -9,9 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"highwater/internal/api"
 )
 
@@ -74,7 +71,7 @@ func Load(r io.Reader, h Hints) (Trace, []string, error) {
 
 func readText(r io.Reader, tooLarge error) (string, error) {
 	limited := &io.LimitedReader{R: r, N: MaxBytes + 1}
-	data, err := io.ReadAll(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
+	data, err := io.ReadAll(api.StripBOM(limited))
 	switch {
 	case err != nil:
 		return "", err
