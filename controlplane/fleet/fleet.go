@@ -65,7 +65,7 @@ type Fleet struct {
 func New(ctx context.Context, db *store.Store, s *settings.Settings, log zerolog.Logger, now func() time.Time) (*Fleet, error) {
 	f := &Fleet{
 		store: db, settings: s, log: log, now: now, feed: db.Feed(),
-		inboxes: inboxes{listeners: map[string][]Waiter{}, waiting: map[string]bool{}},
+		inboxes: inboxes{listeners: map[string][]wait.Signal{}, waiting: map[string]bool{}},
 		members: map[string]*member{}, byCredential: map[store.Hash]*member{},
 	}
 	return f, f.Refresh(ctx)

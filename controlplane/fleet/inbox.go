@@ -13,16 +13,9 @@ import (
 // watchEvery bounds how long a command that another replica took waits to be noticed.
 const watchEvery = 250 * time.Millisecond
 
-// Waiter is a node's request for commands.
-type Waiter interface {
-	// Wait returns after a Wake, even an earlier one, or at the time given. An error means that the node has hung up.
-	Wait(until time.Time) error
-	// Wake must not block.
-	Wake()
-}
-
 // Inbox returns a node's commands as soon as it has any, or none once the limit has passed. Waiting costs no query.
-func (f *Fleet) Inbox(ctx context.Context, nodeID string, limit time.Duration, w Waiter) (api.Inbox, error) {
+func (f *Fleet) Inbox(ctx context.Context, nodeID string, limit time.Duration) (api.Inbox, error) {
+	w := wait.NewSignal()
 	f.inboxes.listen(nodeID, w)
 	defer f.inboxes.leave(nodeID, w)
 	for until := time.Now().Add(min(limit, api.MaxInboxWait)); ; {
@@ -35,8 +28,11 @@ func (f *Fleet) Inbox(ctx context.Context, nodeID string, limit time.Duration, w
 		if closed || !time.Now().Before(until) {
 			return api.Inbox{Commands: []api.Assignment{}}, nil
 		}
-		if err := w.Wait(until); err != nil {
-			return api.Inbox{}, err
+		select {
+		case <-w:
+		case <-time.After(time.Until(until)):
+		case <-ctx.Done():
+			return api.Inbox{}, ctx.Err()
 		}
 	}
 }
@@ -51,24 +47,24 @@ func (f *Fleet) watchCommands(ctx context.Context) {
 	}
 }
 
-// inboxes wakes the requests that wait for commands. None is woken once it has left.
+// inboxes wakes the requests that wait for commands.
 type inboxes struct {
 	mu        sync.Mutex
 	closed    bool
-	listeners map[string][]Waiter
+	listeners map[string][]wait.Signal
 	waiting   map[string]bool
 }
 
-func (in *inboxes) listen(nodeID string, w Waiter) {
+func (in *inboxes) listen(nodeID string, w wait.Signal) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.listeners[nodeID] = append(in.listeners[nodeID], w)
 }
 
-func (in *inboxes) leave(nodeID string, w Waiter) {
+func (in *inboxes) leave(nodeID string, w wait.Signal) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.listeners[nodeID] = slices.DeleteFunc(in.listeners[nodeID], func(other Waiter) bool { return other == w })
+	in.listeners[nodeID] = slices.DeleteFunc(in.listeners[nodeID], func(other wait.Signal) bool { return other == w })
 	if len(in.listeners[nodeID]) == 0 {
 		delete(in.listeners, nodeID)
 	}
@@ -90,7 +86,7 @@ func (in *inboxes) ring(only bool, nodeIDs ...string) {
 	for _, id := range nodeIDs {
 		in.waiting[id] = true
 		for _, w := range in.listeners[id] {
-			w.Wake()
+			w.Send()
 		}
 	}
 }
@@ -101,7 +97,7 @@ func (in *inboxes) close() {
 	in.closed = true
 	for _, waiters := range in.listeners {
 		for _, w := range waiters {
-			w.Wake()
+			w.Send()
 		}
 	}
 }

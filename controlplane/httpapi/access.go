@@ -41,17 +41,11 @@ func (h *Handler) guard(route Route) http.HandlerFunc {
 	count := h.metrics.counterFor(route)
 	return func(plain http.ResponseWriter, r *http.Request) {
 		w, began := &recorder{ResponseWriter: plain, status: http.StatusOK}, time.Now()
-		admitted, done := h.admit(w, r, route)
-		if admitted == nil {
-			count(w.status, time.Since(began))
-			return
+		defer func() { count(w.status, time.Since(began)) }()
+		if admitted, done := h.admit(w, r, route); admitted != nil {
+			defer done()
+			route.serve(w, admitted)
 		}
-		w.finish = func(status int) {
-			done()
-			count(status, time.Since(began))
-		}
-		defer func() { w.finish(w.status) }()
-		route.serve(w, admitted)
 	}
 }
 

@@ -46,20 +46,9 @@ func (h *Handler) inbox(w http.ResponseWriter, r *http.Request) {
 		h.refuse(r.Context(), w, problem(http.StatusUnprocessableEntity, "wait is a whole number of seconds"))
 		return
 	}
-	node, wait := callerOf(r.Context()).id, time.Duration(seconds)*time.Second
-	if counted, ok := w.(*recorder); ok && wait > 0 && h.lobby.take(counted, r, func(g *guest) {
-		inbox, err := h.Fleet.Inbox(context.Background(), node, wait, g)
-		h.sendInbox(context.Background(), g.reply(), inbox, err)
-	}) {
-		return
-	}
-	inbox, err := h.Fleet.Inbox(r.Context(), node, wait, inPlace{r.Context().Done(), make(chan struct{}, 1)})
-	h.sendInbox(r.Context(), w, inbox, err)
-}
-
-func (h *Handler) sendInbox(ctx context.Context, w http.ResponseWriter, inbox api.Inbox, err error) {
+	inbox, err := h.Fleet.Inbox(r.Context(), callerOf(r.Context()).id, time.Duration(seconds)*time.Second)
 	if err != nil {
-		h.refuse(ctx, w, err)
+		h.refuse(r.Context(), w, err)
 		return
 	}
 	writeJSON(w, http.StatusOK, "application/json", inbox)

@@ -19,8 +19,6 @@ import (
 // statusGone is what the metrics count for a client that hung up. Nobody receives it.
 const statusGone = 499
 
-var errHungUp = errors.New("the client has hung up")
-
 func problem(status int, format string, args ...any) error {
 	return huma.NewError(status, fmt.Sprintf(format, args...))
 }
@@ -45,7 +43,7 @@ func (h *Handler) explain(ctx context.Context, err error) error {
 		return problem(http.StatusUnprocessableEntity, "%v", err)
 	case errors.Is(err, fleet.ErrTooLarge):
 		return problem(http.StatusRequestEntityTooLarge, "%v", err)
-	case ctx.Err() != nil, errors.Is(err, errHungUp):
+	case ctx.Err() != nil:
 		return problem(statusGone, "the request was broken off")
 	case errors.Is(err, store.ErrUnavailable):
 		h.complaints.Warn().Err(err).Msg("A request found the database unavailable")

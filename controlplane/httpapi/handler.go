@@ -52,7 +52,6 @@ type Handler struct {
 	// publicHost is the name in public_url, or empty.
 	publicHost string
 	limits     *limits
-	lobby      *Lobby
 	metrics    *metrics
 	// complaints is for what strangers and outages can cause without end.
 	complaints zerolog.Logger
@@ -63,7 +62,7 @@ type Handler struct {
 func New(o Options) (*Handler, error) {
 	h := &Handler{
 		Options: o, mux: http.NewServeMux(), origins: http.NewCrossOriginProtection(),
-		limits: newLimits(), lobby: newLobby(), metrics: newMetrics(o.Metrics), complaints: o.Log.Sample(complaintSampler()),
+		limits: newLimits(), metrics: newMetrics(o.Metrics), complaints: o.Log.Sample(complaintSampler()),
 	}
 	if origin := o.Settings.Origin(); origin != "" {
 		u, err := url.Parse(origin)
@@ -85,9 +84,6 @@ func New(o Options) (*Handler, error) {
 
 // Routes is the route table.
 func (h *Handler) Routes() []Route { return h.routes }
-
-// Lobby must be served beside the real listener, by the same http.Server.
-func (h *Handler) Lobby() *Lobby { return h.lobby }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()

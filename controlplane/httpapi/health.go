@@ -57,14 +57,6 @@ func (m *metrics) counterFor(route Route) func(status int, took time.Duration) {
 type recorder struct {
 	http.ResponseWriter
 	status int
-	// finish frees the request's quota, and counts it.
-	finish func(status int)
-}
-
-// handOver leaves finishing to whoever answers the request after its handler has returned.
-func (r *recorder) handOver() (finish func(status int)) {
-	finish, r.finish = r.finish, func(int) {}
-	return finish
 }
 
 func (r *recorder) WriteHeader(status int) {
@@ -72,5 +64,5 @@ func (r *recorder) WriteHeader(status int) {
 	r.ResponseWriter.WriteHeader(status)
 }
 
-// Unwrap lets huma set a deadline for the body, and the lobby take the connection.
+// Unwrap lets huma set a deadline for the body.
 func (r *recorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }

@@ -77,7 +77,7 @@ func endpoint[In, Out any](s *spec, role api.Role, method, path, summary string,
 // fromAgents takes a body with fields that this release does not know, or without some that it does.
 func fromAgents(op *huma.Operation) { op.SkipValidateBody = true }
 
-// longPoll is described by huma but served without it, so that it can wait in the lobby.
+// longPoll is described by huma but served without it, which keeps the stack of each waiting request small.
 func longPoll[In, Out any](s *spec, role api.Role, path, summary string, serve http.HandlerFunc) Route {
 	route := endpoint[In, Out](s, role, http.MethodGet, path, summary, nil)
 	route.serve = serve

@@ -145,13 +145,12 @@ func (s *Server) run(ctx context.Context, listener net.Listener) error {
 
 	web := &http.Server{
 		Handler: s.handler, MaxHeaderBytes: 32 << 10,
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: httpapi.IdleTimeout,
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
 		WriteTimeout: 3 * time.Minute, // deleting orphans waits for EC2
 		ErrorLog:     stdlog.New(warnings{s.Log.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Minute})}, "", 0),
 	}
-	failed, lobby := make(chan error, 2), s.handler.Lobby()
+	failed := make(chan error, 1)
 	background.Go(func() { failed <- web.Serve(listener) })
-	background.Go(func() { failed <- web.Serve(lobby) })
 	select {
 	case err := <-failed:
 		return errors.Join(err, web.Close())
@@ -163,7 +162,6 @@ func (s *Server) run(ctx context.Context, listener net.Listener) error {
 		s.Log.Warn().Msg("Broke off the requests that did not finish in time")
 		return web.Close()
 	}
-	lobby.Wait()
 	return nil
 }
 

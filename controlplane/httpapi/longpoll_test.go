@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -14,17 +15,14 @@ import (
 	"testing"
 	"time"
 
+	"highwater/controlplane/fleet"
 	"highwater/internal/api"
 )
 
 func (r *rig) serve(start func(*httptest.Server)) *httptest.Server {
 	s := httptest.NewUnstartedServer(r)
 	start(s)
-	go func() { _ = s.Config.Serve(r.Lobby()) }() // it ends when the lobby is closed
-	r.t.Cleanup(func() {
-		r.Lobby().Close()
-		s.Close()
-	})
+	r.t.Cleanup(s.Close)
 	return s
 }
 
@@ -89,20 +87,38 @@ func TestAConnectionOutlastsItsWaits(t *testing.T) {
 	}
 }
 
-func TestARequestSentAheadEndsTheConnectionCleanly(t *testing.T) {
+func TestPipelinedLongPollsAreBothAnswered(t *testing.T) {
 	r := newRig(t)
 	n, conn := r.node("a"), must(net.Dial("tcp", r.serve((*httptest.Server).Start).Listener.Addr().String()))
 	defer conn.Close()
 	request := fmt.Sprintf("GET %s/inbox?wait=1 HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\n\r\n", prefix, n.secret)
 	must(io.WriteString(conn, request+request))
 	replies := bufio.NewReader(conn)
-	resp, err := http.ReadResponse(replies, nil)
-	if err != nil {
-		t.Fatal(err)
+	for range 2 {
+		resp, err := http.ReadResponse(replies, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		body := must(io.ReadAll(resp.Body))
+		if resp.Body.Close(); resp.StatusCode != http.StatusOK || !strings.Contains(string(body), `"commands":[]`) {
+			t.Errorf("got %s: %s", resp.Status, body)
+		}
 	}
-	defer resp.Body.Close()
-	must(io.ReadAll(resp.Body))
-	if _, err := replies.ReadByte(); resp.StatusCode != http.StatusOK || !resp.Close || !errors.Is(err, io.EOF) {
-		t.Errorf("got %+v, and then %v", resp, err)
+}
+
+func TestAPanicInALongPollEndsOnlyItsRequest(t *testing.T) {
+	r := newRig(t)
+	n := r.node("a")
+	r.Fleet = &fleet.Fleet{} // its Inbox panics
+	s := r.serve(func(s *httptest.Server) {
+		s.Config.ErrorLog = log.New(io.Discard, "", 0)
+		s.Start()
+	})
+	client := must(api.NewServer(api.Address{URL: s.URL}, n.secret))
+	if _, err := client.Inbox(t.Context(), time.Second); !errors.Is(err, io.EOF) {
+		t.Errorf("got %v, want a closed connection", err)
+	}
+	if _, err := client.As("wrong").Inbox(t.Context(), time.Second); api.StatusOf(err) != http.StatusUnauthorized {
+		t.Errorf("after the panic: %v", err)
 	}
 }
