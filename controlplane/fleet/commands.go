@@ -17,7 +17,7 @@ func (f *Fleet) Order(ctx context.Context, nodeID string, r api.CommandRequest, 
 		return api.FleetCommand{}, err
 	}
 	if !n.Ended.IsZero() {
-		return api.FleetCommand{}, refuse(store.ErrConflict, "%s has ended, and takes no commands", n.Name)
+		return api.FleetCommand{}, api.Errorf(store.ErrConflict, "%s has ended, and takes no commands", n.Name)
 	}
 	command, err := commandFor(n, r)
 	if err != nil {
@@ -44,28 +44,28 @@ func commandFor(n *store.Node, r api.CommandRequest) (c api.Command, err error) 
 	by, to := strings.TrimSpace(r.By), strings.TrimSpace(r.To)
 	switch {
 	case !slices.Contains([]api.Verb{api.Expand, api.Pause, api.Resume}, r.Verb):
-		return c, refuse(store.ErrInvalid, "the verb is expand, pause or resume")
+		return c, api.Errorf(store.ErrInvalid, "the verb is expand, pause or resume")
 	case len(r.Key) > maxWord:
-		return c, refuse(store.ErrInvalid, "a key has at most %d bytes", maxWord)
+		return c, api.Errorf(store.ErrInvalid, "a key has at most %d bytes", maxWord)
 	case len(paths) == 0 && (c.Path != "" || r.Verb == api.Expand):
-		return c, refuse(store.ErrInvalid, "%s has reported no mount", n.Name)
+		return c, api.Errorf(store.ErrInvalid, "%s has reported no mount", n.Name)
 	case (c.Path != "" || r.Verb == api.Expand) && !slices.Contains(paths, c.Path):
-		return c, refuse(store.ErrInvalid, "name one of the mounts of %s: %s", n.Name, strings.Join(paths, ", "))
+		return c, api.Errorf(store.ErrInvalid, "name one of the mounts of %s: %s", n.Name, strings.Join(paths, ", "))
 	case r.Verb != api.Expand && (by != "" || to != "" || r.DryRun):
-		return c, refuse(store.ErrInvalid, "%s takes no size, and has no dry run", r.Verb)
+		return c, api.Errorf(store.ErrInvalid, "%s takes no size, and has no dry run", r.Verb)
 	case r.Verb != api.Expand:
 		return c, nil
 	case (by == "") == (to == ""):
-		return c, refuse(store.ErrInvalid, "expand takes one size: either by or to")
+		return c, api.Errorf(store.ErrInvalid, "expand takes one size: either by or to")
 	case by != "":
 		c.By, err = api.ParseSize(by)
 	default:
 		c.To, err = api.ParseSize(to)
 	}
 	if err != nil {
-		return c, refuse(store.ErrInvalid, "%v", err)
+		return c, api.Errorf(store.ErrInvalid, "%v", err)
 	} else if c.By+c.To == 0 {
-		return c, refuse(store.ErrInvalid, "the size must be above zero")
+		return c, api.Errorf(store.ErrInvalid, "the size must be above zero")
 	}
 	return c, nil
 }

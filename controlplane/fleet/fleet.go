@@ -5,7 +5,6 @@ package fleet
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -25,19 +24,6 @@ const (
 
 // ErrTooLarge is the kind of error for a report that is past a limit.
 var ErrTooLarge = errors.New("too large")
-
-// refusal is an error of one of the store's kinds, or ErrTooLarge, whose text is for the caller.
-type refusal struct {
-	kind error
-	text string
-}
-
-func (r refusal) Error() string { return r.text }
-func (r refusal) Unwrap() error { return r.kind }
-
-func refuse(kind error, format string, args ...any) error {
-	return refusal{kind, fmt.Sprintf(format, args...)}
-}
 
 // Fleet is one replica's view of the nodes. It is safe for concurrent use.
 type Fleet struct {

@@ -37,13 +37,13 @@ const (
 // Enrol gives a node its name and credential.
 func (f *Fleet) Enrol(ctx context.Context, e api.Enrolment) (*store.Node, error) {
 	if len(e.Secret) < minSecret || len(e.Secret) > maxSecret || strings.ContainsFunc(e.Secret, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return nil, refuse(store.ErrInvalid, "the secret must be %d to %d random ASCII characters, without spaces", minSecret, maxSecret)
+		return nil, api.Errorf(store.ErrInvalid, "the secret must be %d to %d random ASCII characters, without spaces", minSecret, maxSecret)
 	}
 	if strings.HasPrefix(e.Secret, tokenPrefix) { // the token would pass for this node from then on, for everyone who has it
-		return nil, refuse(store.ErrInvalid, "the secret must be the node's own, and cannot begin with %s as a token does", tokenPrefix)
+		return nil, api.Errorf(store.ErrInvalid, "the secret must be the node's own, and cannot begin with %s as a token does", tokenPrefix)
 	}
 	if e.Instance != word(e.Instance) {
-		return nil, refuse(store.ErrInvalid, "the instance is one line of at most %d characters", maxWord)
+		return nil, api.Errorf(store.ErrInvalid, "the instance is one line of at most %d characters", maxWord)
 	}
 	return f.store.Enrol(ctx, e)
 }
@@ -51,7 +51,7 @@ func (f *Fleet) Enrol(ctx context.Context, e api.Enrolment) (*store.Node, error)
 // Report stores a node's report, and returns once it is durable. The store corrects the node's clock.
 func (f *Fleet) Report(ctx context.Context, from *store.Node, r api.Report) (api.Ack, error) {
 	if len(r.Samples) > api.MaxReportSamples || len(r.Events) > api.MaxReportEvents {
-		return api.Ack{}, refuse(ErrTooLarge, "a report holds at most %d samples and %d events: split it", api.MaxReportSamples, api.MaxReportEvents)
+		return api.Ack{}, api.Errorf(ErrTooLarge, "a report holds at most %d samples and %d events: split it", api.MaxReportSamples, api.MaxReportEvents)
 	}
 	clean(&r, from.Instance)
 	wantState, err := f.store.Ingest(ctx, from.ID, r)

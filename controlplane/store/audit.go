@@ -29,7 +29,7 @@ func (s *Store) AuditLog(ctx context.Context, before string, limit int) (page ap
 	below, limit := int64(math.MaxInt64), pageSize(limit)
 	if before != "" {
 		if below, err = strconv.ParseInt(before, 10, 64); err != nil {
-			return page, Refuse(ErrInvalid, "before must be the next of an earlier page")
+			return page, api.Errorf(ErrInvalid, "before must be the next of an earlier page")
 		}
 	}
 	var numbers []int64

@@ -75,13 +75,13 @@ func (s *Store) CreateCommand(ctx context.Context, o Order) (api.FleetCommand, e
 		case len(same) > 0 && reflect.DeepEqual(same[0].Command, o.Command):
 			return same[0], nil
 		case len(same) > 0:
-			return c, Refuse(ErrConflict, "this key was used for a different command: give each command a key of its own")
+			return c, api.Errorf(ErrConflict, "this key was used for a different command: give each command a key of its own")
 		}
 		switch queued, err := commandsWhere(t, now, queuedFor, n.id, now.UnixMicro()); {
 		case err != nil:
 			return c, err
 		case len(queued) >= maxQueued:
-			return c, Refuse(ErrConflict, "%d commands wait for this node already: let it fetch them, or let them expire", maxQueued)
+			return c, api.Errorf(ErrConflict, "%d commands wait for this node already: let it fetch them, or let them expire", maxQueued)
 		}
 		c = api.FleetCommand{
 			ID: id, NodeID: n.id, Node: n.name, Command: o.Command, Actor: clean(o.Actor),
@@ -112,7 +112,7 @@ func describe(c api.FleetCommand) string {
 func (s *Store) Command(ctx context.Context, id string) (api.FleetCommand, error) {
 	list, err := s.commands(ctx, "id = $1", id)
 	if len(list.Commands) == 0 {
-		return api.FleetCommand{}, cmp.Or(err, Refuse(ErrNotFound, "there is no such command"))
+		return api.FleetCommand{}, cmp.Or(err, api.Errorf(ErrNotFound, "there is no such command"))
 	}
 	return list.Commands[0], nil
 }

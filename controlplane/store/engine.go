@@ -70,7 +70,7 @@ func one[T any](t tx, what string, scan func(row) (T, error), statement string, 
 		return v, err
 	}
 	if len(all) == 0 {
-		return v, Refuse(ErrNotFound, "there is no such %s", what)
+		return v, api.Errorf(ErrNotFound, "there is no such %s", what)
 	}
 	return all[0], nil
 }
@@ -114,7 +114,7 @@ func clip(s string, limit int) string {
 
 func checkName(what, name string) error {
 	if strings.TrimSpace(name) == "" || utf8.RuneCountInString(name) > api.MaxNameLength {
-		return Refuse(ErrInvalid, "%s must have 1 to %d characters", what, api.MaxNameLength)
+		return api.Errorf(ErrInvalid, "%s must have 1 to %d characters", what, api.MaxNameLength)
 	}
 	return nil
 }

@@ -120,7 +120,7 @@ func (q EventQuery) sql() (statement string, args []any, err error) {
 	if q.Before != "" {
 		var before, seq int64
 		if _, err := fmt.Sscanf(q.Before+"\n", "%d.%d\n", &before, &seq); err != nil {
-			return "", nil, Refuse(ErrInvalid, "before must be the next of an earlier page")
+			return "", nil, api.Errorf(ErrInvalid, "before must be the next of an earlier page")
 		}
 		where("("+at+", seq) < (?, ?)", before, seq)
 	}

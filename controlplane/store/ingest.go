@@ -129,7 +129,7 @@ func (s *Store) store(ctx context.Context, all []*delivery) ([]outcome, error) {
 		}
 		for i, d := range all {
 			if n := nodes[d.node]; n == nil {
-				outcomes[i].err = Refuse(ErrNotFound, "there is no such node")
+				outcomes[i].err = api.Errorf(ErrNotFound, "there is no such node")
 			} else if outcomes[i].wantState, err = b.apply(n, d); err != nil {
 				return err
 			}

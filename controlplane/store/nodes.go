@@ -102,7 +102,7 @@ func (s *Store) Enrol(ctx context.Context, e api.Enrolment) (*Node, error) {
 		return nil, err
 	}
 	if len(e.Instance) > api.MaxNameLength || e.Secret == "" {
-		return nil, Refuse(ErrInvalid, "a node needs a secret, and its instance may have at most %d characters", api.MaxNameLength)
+		return nil, api.Errorf(ErrInvalid, "a node needs a secret, and its instance may have at most %d characters", api.MaxNameLength)
 	}
 	name, instance, credential := clean(e.Name), clean(e.Instance), hashed(e.Secret)
 	return call(ctx, s, exclusive, func(t tx) (*Node, error) {
@@ -121,11 +121,11 @@ func (s *Store) Enrol(ctx context.Context, e api.Enrolment) (*Node, error) {
 		switch {
 		case len(holders) == 0:
 		case bytes.Equal(holders[0].credential, credential):
-			return nil, Refuse(ErrConflict, "this secret is enrolled under another name: %s", cure)
+			return nil, api.Errorf(ErrConflict, "this secret is enrolled under another name: %s", cure)
 		case holders[0].name == name:
-			return nil, Refuse(ErrConflict, "the name %q belongs to another node: choose another, or %s", name, cure)
+			return nil, api.Errorf(ErrConflict, "the name %q belongs to another node: choose another, or %s", name, cure)
 		default:
-			return nil, Refuse(ErrConflict, "the instance %q belongs to another node: %s", instance, cure)
+			return nil, api.Errorf(ErrConflict, "the instance %q belongs to another node: %s", instance, cure)
 		}
 		now := s.now().UnixMicro()
 		node := (&nodeRow{id: newID(), name: name, instance: instance, credential: credential, enrolled: now, seen: now}).public()

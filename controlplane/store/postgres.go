@@ -12,6 +12,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
+
+	"highwater/internal/api"
 )
 
 const (
@@ -57,7 +59,7 @@ func (p postgres) close() error {
 }
 
 func (postgres) backup(context.Context, string) error {
-	return Refuse(ErrInvalid, "this backs up only the embedded database: for PostgreSQL use pg_dump --format=custom")
+	return api.Errorf(ErrInvalid, "this backs up only the embedded database: for PostgreSQL use pg_dump --format=custom")
 }
 
 func (p postgres) transact(ctx context.Context, a access, work func(tx) error) error {

@@ -70,7 +70,7 @@ func (s *Store) prepare(nodeID string, r api.Report) (d *delivery, err error) {
 		d.samples[path] = append(d.samples[path], sample{d.received.UnixMilli() - int64(1000*max(v.Age, 0)), int64(min(v.Used, v.Size)), int64(v.Size), v.Rate})
 	}
 	if len(d.samples) > api.MaxMounts || r.State != nil && len(r.State.Mounts) > api.MaxMounts {
-		return nil, Refuse(ErrInvalid, "a report may name at most %d mounts", api.MaxMounts)
+		return nil, api.Errorf(ErrInvalid, "a report may name at most %d mounts", api.MaxMounts)
 	}
 	for _, samples := range d.samples {
 		slices.SortStableFunc(samples, func(a, b sample) int { return cmp.Compare(a.millis, b.millis) })
@@ -79,13 +79,13 @@ func (s *Store) prepare(nodeID string, r api.Report) (d *delivery, err error) {
 	if r.State != nil {
 		d.state = c.state(*r.State)
 		if d.stateJSON, err = json.Marshal(d.state); err != nil {
-			return nil, Refuse(ErrInvalid, "the node's state cannot be stored: %v", err)
+			return nil, api.Errorf(ErrInvalid, "the node's state cannot be stored: %v", err)
 		}
 	}
 	for _, e := range r.Events {
 		prepared, err := prepareEvent(e, c)
 		if err != nil {
-			return nil, Refuse(ErrInvalid, "an event cannot be stored: %v", err)
+			return nil, api.Errorf(ErrInvalid, "an event cannot be stored: %v", err)
 		}
 		d.events = append(d.events, prepared)
 	}

@@ -95,7 +95,7 @@ type frame struct {
 
 func (s *Store) frame(from, to time.Time) (frame, error) {
 	if to.Before(from) {
-		return frame{}, Refuse(ErrInvalid, "the time range ends before it begins")
+		return frame{}, api.Errorf(ErrInvalid, "the time range ends before it begins")
 	}
 	now := s.now().Unix()
 	f := frame{from: max(from.Unix(), now-s.tiers.coarsest().keep), to: min(to.Unix(), now)}

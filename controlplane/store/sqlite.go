@@ -17,6 +17,8 @@ import (
 	"github.com/pressly/goose/v3"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
+
+	"highwater/internal/api"
 )
 
 const (
@@ -126,7 +128,7 @@ func (e *embedded) transact(ctx context.Context, a access, work func(tx) error) 
 
 func (e *embedded) backup(ctx context.Context, file string) error {
 	if _, err := os.Lstat(file); err == nil {
-		return Refuse(ErrConflict, "%s exists already: name a new file", file)
+		return api.Errorf(ErrConflict, "%s exists already: name a new file", file)
 	}
 	part, err := os.CreateTemp(filepath.Dir(file), filepath.Base(file)+".*.part")
 	if err != nil {

@@ -34,10 +34,10 @@ func (s *Store) CreateToken(ctx context.Context, r api.TokenRequest, actor strin
 		return api.Token{}, err
 	}
 	if !slices.Contains([]api.Role{api.RoleViewer, api.RoleAdmin, api.RoleEnrol}, r.Role) {
-		return api.Token{}, Refuse(ErrInvalid, "a token's role must be viewer, admin or enrol")
+		return api.Token{}, api.Errorf(ErrInvalid, "a token's role must be viewer, admin or enrol")
 	}
 	if r.LifetimeSeconds < 0 || r.LifetimeSeconds > maxLifetime {
-		return api.Token{}, Refuse(ErrInvalid, "a token's lifetime must be positive and under 100 years, or left out")
+		return api.Token{}, api.Errorf(ErrInvalid, "a token's lifetime must be positive and under 100 years, or left out")
 	}
 	token := api.Token{ID: newID(), Name: clean(r.Name), Role: r.Role, Created: timeOf(s.now().UnixMicro()), Secret: "hw_" + newSecret()}
 	detail := fmt.Sprintf("%s token %s", token.Role, token.ID)

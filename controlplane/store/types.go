@@ -7,7 +7,6 @@ package store
 import (
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"time"
 
 	"highwater/internal/api"
@@ -23,19 +22,6 @@ var (
 	// ErrNotLeader means that a Lease has ended.
 	ErrNotLeader = errors.New("this replica no longer leads")
 )
-
-type refusal struct {
-	kind error
-	text string
-}
-
-func (r refusal) Error() string { return r.text }
-func (r refusal) Unwrap() error { return r.kind }
-
-// Refuse makes an error of one of the first three kinds, whose text does not name the kind.
-func Refuse(kind error, format string, args ...any) error {
-	return refusal{kind, fmt.Sprintf(format, args...)}
-}
 
 // Options says where the data is, and how long it is kept.
 type Options struct {

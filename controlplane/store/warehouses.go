@@ -87,7 +87,7 @@ func (l *Lease) SaveRound(ctx context.Context, name string, r Round) error {
 			return err
 		}
 		if w.Revision != r.Revision {
-			return Refuse(ErrConflict, "an operator has changed the warehouse's control")
+			return api.Errorf(ErrConflict, "an operator has changed the warehouse's control")
 		}
 		t.do(`UPDATE warehouses SET state = $2 WHERE name = $1`, name, state)
 		if d := r.Decision; d != nil {
@@ -115,7 +115,7 @@ func (s *Store) Decisions(ctx context.Context, q DecisionQuery) (page api.Decisi
 	below, from, to, limit := int64(math.MaxInt64), q.From.UnixMicro(), int64(math.MaxInt64), pageSize(q.Limit)
 	if q.Before != "" {
 		if below, err = strconv.ParseInt(q.Before, 10, 64); err != nil {
-			return page, Refuse(ErrInvalid, "before must be the next of an earlier page")
+			return page, api.Errorf(ErrInvalid, "before must be the next of an earlier page")
 		}
 	}
 	if !q.To.IsZero() {

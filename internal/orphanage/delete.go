@@ -22,24 +22,12 @@ var (
 // settle is the time between two reads of a group. EC2's answers are commonly behind by a few seconds.
 const settle = 6 * time.Second
 
-type refusal struct {
-	kind error
-	text string
-}
-
-func (r refusal) Error() string { return r.text }
-func (r refusal) Unwrap() error { return r.kind }
-
-func refuse(kind error, format string, args ...any) error {
-	return refusal{kind, fmt.Sprintf(format, args...)}
-}
-
 // Refusal is the error for a set that is blocked, or else nil.
 func Refusal(set api.OrphanSet) error {
 	if set.Blocked == "" {
 		return nil
 	}
-	return refuse(ErrBlocked, "nothing was deleted: %s", set.Blocked)
+	return api.Errorf(ErrBlocked, "nothing was deleted: %s", set.Blocked)
 }
 
 // Delete deletes the very volumes that somebody saw, if EC2 still shows them as that set and no rule forbids it.
@@ -88,10 +76,10 @@ func (r *Region) reread(ctx context.Context, seen api.OrphanSet) (set api.Orphan
 	}
 	i := slices.IndexFunc(look.Sets, func(s api.OrphanSet) bool { return s.VG == seen.VG })
 	if i < 0 {
-		return set, false, refuse(ErrNotFound, "nothing was deleted: the volumes of %s have been attached, retagged or deleted since it was listed", seen.ID)
+		return set, false, api.Errorf(ErrNotFound, "nothing was deleted: the volumes of %s have been attached, retagged or deleted since it was listed", seen.ID)
 	}
 	if set = look.Sets[i]; set.Blocked == "" && set.ID != seen.ID {
-		return set, false, refuse(ErrNotFound, "nothing was deleted: %s has changed since it was listed, so list the orphans again", seen.ID)
+		return set, false, api.Errorf(ErrNotFound, "nothing was deleted: %s has changed since it was listed, so list the orphans again", seen.ID)
 	}
 	group := slices.DeleteFunc(look.Volumes, func(v ebs.ManagedVolume) bool { return v.Tags[ebs.TagGroup] != seen.VG })
 	return set, len(group) == 1, Refusal(set)
@@ -104,7 +92,7 @@ func (r *Region) interrupted(done api.Deletion, id string, err error) error {
 	}
 	switch ebs.KindOf(err) {
 	case ebs.InUse:
-		return refuse(ErrBlocked, "%s: somebody has just attached %s", progress, id)
+		return api.Errorf(ErrBlocked, "%s: somebody has just attached %s", progress, id)
 	case ebs.NoAnswer, ebs.NotFound, ebs.WrongState:
 		return fmt.Errorf("it is not known whether %s is deleted; apart from that, %s: %w", id, progress, r.explain(err))
 	}

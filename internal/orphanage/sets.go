@@ -119,9 +119,9 @@ func Find(sets []api.OrphanSet, id string) (api.OrphanSet, error) {
 		}
 	}
 	if strings.HasPrefix(id, "vol-") || strings.HasPrefix(id, "i-") {
-		return api.OrphanSet{}, refuse(ErrNotFound, "%.40q is not a set: use the ID from the list of orphans, which begins with set-", id)
+		return api.OrphanSet{}, api.Errorf(ErrNotFound, "%.40q is not a set: use the ID from the list of orphans, which begins with set-", id)
 	}
-	return api.OrphanSet{}, refuse(ErrNotFound, "there is no set %.40q: it is gone, or its volumes have changed, so list the orphans again", id)
+	return api.OrphanSet{}, api.Errorf(ErrNotFound, "there is no set %.40q: it is gone, or its volumes have changed, so list the orphans again", id)
 }
 
 // VolumeIDs are sorted.
