@@ -9,7 +9,7 @@ import (
 
 	"highwater/controlplane/settings"
 	"highwater/internal/iam"
-	"highwater/internal/orphanage"
+	"highwater/internal/unattached"
 )
 
 func iamCommand() *cli.Command {
@@ -34,7 +34,7 @@ func iamCommand() *cli.Command {
 }
 
 func policyFor(s *settings.Settings) (iam.Policy, error) {
-	regions, err := orphanage.ParseRegions(s.Orphans.Regions)
+	regions, err := unattached.ParseRegions(s.Orphans.Regions)
 	if err != nil {
 		return iam.Policy{}, err
 	}

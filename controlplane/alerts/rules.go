@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"highwater/internal/api"
-	"highwater/internal/orphanage"
+	"highwater/internal/unattached"
 )
 
 // The kinds of alert.
@@ -121,7 +121,7 @@ func examineOrphans(f findings, w World) {
 		// Not by the set's ID, which changes with its volumes.
 		f.add(finding{holding: set.Blocked != "" && w.Now.Sub(set.Since) < blockedFor, Alert: api.Alert{
 			Key: "orphans/" + digest(set.Region+"\n"+set.Instance+"\n"+set.VG), Kind: KindOrphans, Severity: api.Warning, Path: set.Mount, Since: set.Since,
-			Summary: fmt.Sprintf("%s left %s of %s unattached in %s, at $%.2f a month", set.Instance, orphanage.Extent(set), data, set.Region, set.MonthlyCost),
+			Summary: fmt.Sprintf("%s left %s of %s unattached in %s, at $%.2f a month", set.Instance, unattached.Extent(set), data, set.Region, set.MonthlyCost),
 			Cure:    "if nobody needs them, run agentctl fleet orphans delete " + set.ID,
 		}})
 	}

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 func fileWith(t *testing.T, text string) string {

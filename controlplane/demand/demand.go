@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 // Source is one warehouse's engine. Its caller makes one call at a time, and sets the time limit.

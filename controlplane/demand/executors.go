@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 // groupHasHost reports whether any of an engine's addresses, with or without a port, is a member's.

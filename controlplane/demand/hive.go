@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 // HiveSettings reads HiveServer2's web port.

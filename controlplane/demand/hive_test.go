@@ -7,7 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 func hiveOn(t pagesT, s HiveSettings, servers ...pages) *hive {

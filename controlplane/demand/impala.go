@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 // impalaStaleMS is the age at which Impala itself calls its admission figures stale.

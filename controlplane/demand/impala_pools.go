@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 // impalaPoolKey makes root.bi, as Impala shows a pool, equal to bi, as a client asks for it.

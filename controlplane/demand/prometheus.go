@@ -15,7 +15,7 @@ import (
 
 	"github.com/prometheus/common/model"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 // PrometheusSettings read any engine through PromQL. Each query but Busy must give one number.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 // TajoSettings reads the REST port of Tajo's master.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 // Every query passes through QUEUED, so only one that stays is held by its resource group.

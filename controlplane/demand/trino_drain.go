@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 type trinoMember struct {

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 // trinoFake plays a coordinator and its workers, w0 and up, in process. internal/lab/engines has the real ones.

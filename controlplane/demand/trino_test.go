@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 // Reported as trinodb/charts 277: such a query is neither queued nor running, and its queuedTime stands still.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"highwater/internal/api"
-	"highwater/internal/orphanage"
+	"highwater/internal/unattached"
 )
 
 const (
@@ -46,7 +46,7 @@ func (s *Sweeper) Delete(ctx context.Context, setID, actor string) (api.Deletion
 	if err != nil {
 		return api.Deletion{}, err
 	}
-	set, err := orphanage.Find(o.Sets, setID)
+	set, err := unattached.Find(o.Sets, setID)
 	if err != nil {
 		return api.Deletion{}, err
 	}
@@ -96,7 +96,7 @@ func (s *Sweeper) deleteRipe(ctx context.Context, ripe []api.OrphanSet, seen map
 
 // remove writes the audit entry first, so that no crash can leave a deletion without one.
 func (s *Sweeper) remove(ctx context.Context, seen api.OrphanSet, actor string, allow func(api.OrphanSet) error) (api.Deletion, error) {
-	i := slices.IndexFunc(s.regions, func(r *orphanage.Region) bool { return r.Name == seen.Region })
+	i := slices.IndexFunc(s.regions, func(r *unattached.Region) bool { return r.Name == seen.Region })
 	if i < 0 {
 		return api.Deletion{}, fmt.Errorf("%w: %s is not among this server's regions", ErrBlocked, seen.Region)
 	}
@@ -128,7 +128,7 @@ func describe(set api.OrphanSet) string {
 		kind = "kept data"
 	}
 	return fmt.Sprintf("%s (%s, %s) of the group %q, bought by %s in %s",
-		strings.Join(orphanage.VolumeIDs(set), ", "), orphanage.Extent(set), kind, set.VG, set.Instance, set.Region)
+		strings.Join(unattached.VolumeIDs(set), ", "), unattached.Extent(set), kind, set.VG, set.Instance, set.Region)
 }
 
 func (s *Sweeper) audit(ctx context.Context, actor, action, target, detail string) error {

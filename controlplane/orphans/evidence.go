@@ -10,7 +10,7 @@ import (
 
 	"highwater/ebs"
 	"highwater/internal/api"
-	"highwater/internal/orphanage"
+	"highwater/internal/unattached"
 )
 
 const (
@@ -60,17 +60,17 @@ func (e *evidence) noteTerminated(instance string, now time.Time) {
 }
 
 // record adds a look. Time in which nobody looked, and a clock that jumps, count for nothing.
-func (e *evidence) record(look orphanage.Look, now time.Time, maxGap time.Duration) {
+func (e *evidence) record(look unattached.Look, now time.Time, maxGap time.Duration) {
 	if gap := now.Sub(e.Looked); gap > maxGap || gap < -maxDelay {
 		e.Watching = now
 	}
-	unattached := map[string]time.Time{}
+	since := map[string]time.Time{}
 	for _, set := range look.Sets {
-		if set.InstanceState == orphanage.Terminated {
+		if set.InstanceState == unattached.Terminated {
 			e.noteTerminated(set.Instance, now)
 		}
 		for _, v := range set.Volumes {
-			unattached[v.ID] = cmp.Or(e.Unattached[v.ID], now)
+			since[v.ID] = cmp.Or(e.Unattached[v.ID], now)
 		}
 	}
 	for _, v := range look.Volumes {
@@ -89,7 +89,7 @@ func (e *evidence) record(look orphanage.Look, now time.Time, maxGap time.Durati
 	maps.DeleteFunc(e.Failed, func(id, _ string) bool {
 		return !slices.ContainsFunc(look.Sets, func(set api.OrphanSet) bool { return set.ID == id })
 	})
-	e.Looked, e.Unattached = now, unattached
+	e.Looked, e.Unattached = now, since
 }
 
 // since is when the last of a set's volumes was first seen unattached.
@@ -118,7 +118,7 @@ func (s *Sweeper) verdict(e *evidence, set api.OrphanSet, reported Reported) (du
 		return due, "its instance has not reported to this server"
 	case slices.ContainsFunc(set.Volumes, func(v api.OrphanVolume) bool { return v.Created.Sub(reported.Due) > lastGasp }):
 		return due, "its instance had stopped reporting when it bought it"
-	case b.Terminated.IsZero() || set.InstanceState != orphanage.Terminated && set.InstanceState != orphanage.Unknown:
+	case b.Terminated.IsZero() || set.InstanceState != unattached.Terminated && set.InstanceState != unattached.Unknown:
 		return due, "the server has not seen its instance terminated"
 	case set.Blocked != "":
 		return due, "it is blocked"
@@ -136,8 +136,8 @@ func (s *Sweeper) judge(ctx context.Context, e *evidence, sets []api.OrphanSet) 
 	for i := range sets {
 		set := &sets[i]
 		set.Since = e.since(*set)
-		if set.InstanceState == orphanage.Unknown && e.terminated(set.Instance) {
-			set.InstanceState, set.Note = orphanage.Terminated, "The server saw its instance terminated."
+		if set.InstanceState == unattached.Unknown && e.terminated(set.Instance) {
+			set.InstanceState, set.Note = unattached.Terminated, "The server saw its instance terminated."
 		}
 		reported, err := s.fleet.Reported(ctx, set.Instance)
 		if err != nil {

@@ -11,7 +11,7 @@ import (
 	"highwater/ebs"
 	"highwater/internal/api"
 	"highwater/internal/lab/fakeaws"
-	"highwater/internal/orphanage"
+	"highwater/internal/unattached"
 )
 
 // refuses checks that a deletion fails for the reason given, and touches nothing.
@@ -41,7 +41,7 @@ func TestListsOnlyOursBySetThroughEmptyPagesAndThrottling(t *testing.T) {
 		o := r.current()
 		var got []string
 		for _, s := range o.Sets {
-			got = append(got, fmt.Sprintln(s.Instance, s.InstanceState, s.Mount, s.Kept, orphanage.VolumeIDs(s), s.MonthlyCost))
+			got = append(got, fmt.Sprintln(s.Instance, s.InstanceState, s.Mount, s.Kept, unattached.VolumeIDs(s), s.MonthlyCost))
 		}
 		r.equal(got, []string{
 			fmt.Sprintln(node.ID, "terminated /data false", data, 10),

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"highwater/internal/orphanage"
+	"highwater/internal/unattached"
 )
 
 // Settings say where to look for orphans, and whether any are deleted unasked.
@@ -25,7 +25,7 @@ func Defaults() Settings { return Settings{Every: 5 * time.Minute} }
 
 // Validate reports the first setting at fault, by its key.
 func (s Settings) Validate() error {
-	if _, err := orphanage.ParseRegions(s.Regions); err != nil {
+	if _, err := unattached.ParseRegions(s.Regions); err != nil {
 		return fmt.Errorf("regions: %w", err)
 	}
 	switch {

@@ -14,7 +14,7 @@ import (
 
 	"highwater/ebs"
 	"highwater/internal/api"
-	"highwater/internal/orphanage"
+	"highwater/internal/unattached"
 )
 
 // Why Delete refused. Any other error is a failure of EC2 or of the store. Each text is for people.
@@ -22,9 +22,9 @@ var (
 	// ErrDisabled means that the server has no AWS access.
 	ErrDisabled = errors.New("the server has no AWS access: set orphans.regions")
 	// ErrNotFound means that no set has the ID now.
-	ErrNotFound = orphanage.ErrNotFound
+	ErrNotFound = unattached.ErrNotFound
 	// ErrBlocked means that a rule forbids deleting the set now.
-	ErrBlocked = orphanage.ErrBlocked
+	ErrBlocked = unattached.ErrBlocked
 )
 
 const (
@@ -69,7 +69,7 @@ type FleetView interface {
 // Sweeper lists and deletes orphans. Current and Delete are safe for concurrent use, also beside Step.
 type Sweeper struct {
 	settings Settings
-	regions  []*orphanage.Region
+	regions  []*unattached.Region
 	docs     Documents
 	fleet    FleetView
 	log      zerolog.Logger
@@ -108,9 +108,9 @@ func newSweeper(cfg aws.Config, s Settings, prices ebs.Prices, docs Documents, f
 		return nil, err
 	}
 	sweeper := &Sweeper{settings: s, docs: docs, fleet: fleet, log: log}
-	names, err := orphanage.ParseRegions(s.Regions)
+	names, err := unattached.ParseRegions(s.Regions)
 	for _, name := range names {
-		sweeper.regions = append(sweeper.regions, orphanage.Open(cfg, name, prices))
+		sweeper.regions = append(sweeper.regions, unattached.Open(cfg, name, prices))
 	}
 	return sweeper, err
 }
@@ -125,7 +125,7 @@ func (s *Sweeper) Current(ctx context.Context) (api.Orphans, error) {
 	if err := errors.Join(s.load(ctx, listDocument, &list), s.load(ctx, deletedDocument, &gone)); err != nil {
 		return api.Orphans{}, err
 	}
-	o := orphanage.List(slices.DeleteFunc(list.Sets, gone.covers))
+	o := unattached.List(slices.DeleteFunc(list.Sets, gone.covers))
 	o.Error = list.Error
 	for _, at := range list.Checked {
 		if o.Checked == nil || at.Before(*o.Checked) {
@@ -197,7 +197,7 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 }
 
 // look follows the earlier sets' instances too, to learn where their volumes went.
-func (s *Sweeper) look(ctx context.Context, r *orphanage.Region, e *evidence, earlier []api.OrphanSet) ([]api.OrphanSet, error) {
+func (s *Sweeper) look(ctx context.Context, r *unattached.Region, e *evidence, earlier []api.OrphanSet) ([]api.OrphanSet, error) {
 	ctx, cancel := context.WithTimeout(ctx, regionTimeout)
 	defer cancel()
 	var follow []string
@@ -213,13 +213,13 @@ func (s *Sweeper) look(ctx context.Context, r *orphanage.Region, e *evidence, ea
 }
 
 // endSilent tells the fleet which of its silent nodes EC2 shows terminated.
-func (s *Sweeper) endSilent(ctx context.Context, r *orphanage.Region, e *evidence) error {
+func (s *Sweeper) endSilent(ctx context.Context, r *unattached.Region, e *evidence) error {
 	ctx, cancel := context.WithTimeout(ctx, regionTimeout)
 	defer cancel()
 	silent := s.fleet.Instances()
 	states, err := r.States(ctx, slices.DeleteFunc(slices.Clone(silent), e.terminated))
 	for instance, state := range states {
-		if state == orphanage.Terminated {
+		if state == unattached.Terminated {
 			e.noteTerminated(instance, time.Now().UTC())
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 
 	"highwater/controlplane/demand"
-	"highwater/controlplane/warehouse"
 	"highwater/internal/api"
+	"highwater/internal/warehouse"
 )
 
 // act makes a decision's calls. One that fails is not tried again here: the next decision asks for it, if it still holds.

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"highwater/controlplane/warehouse"
 	"highwater/internal/api"
+	"highwater/internal/warehouse"
 )
 
 // The conditions that the policy does not know of.

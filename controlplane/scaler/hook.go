@@ -17,8 +17,8 @@ import (
 	"syscall"
 	"time"
 
-	"highwater/controlplane/warehouse"
 	"highwater/internal/api"
+	"highwater/internal/warehouse"
 )
 
 // notYet is the exit status of a command that wants to be run again: EX_TEMPFAIL of sysexits.h.

@@ -13,9 +13,9 @@ import (
 	"highwater/controlplane/demand"
 	"highwater/controlplane/store"
 	"highwater/controlplane/target"
-	"highwater/controlplane/warehouse"
 	"highwater/internal/api"
 	"highwater/internal/wait"
+	"highwater/internal/warehouse"
 )
 
 // glanceEvery is how soon an operator's control, or the first query on a warehouse without groups, is noticed.

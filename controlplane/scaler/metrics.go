@@ -6,8 +6,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"highwater/controlplane/warehouse"
 	"highwater/internal/api"
+	"highwater/internal/warehouse"
 )
 
 // Describe promises nothing: what cannot be read is left out of a scrape, not given as zero.

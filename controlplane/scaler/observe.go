@@ -7,8 +7,8 @@ import (
 
 	"highwater/controlplane/demand"
 	"highwater/controlplane/target"
-	"highwater/controlplane/warehouse"
 	"highwater/internal/api"
+	"highwater/internal/warehouse"
 )
 
 // sight is an observation, with what the policy has no use for.

@@ -15,8 +15,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"highwater/controlplane/store"
-	"highwater/controlplane/warehouse"
 	"highwater/internal/api"
+	"highwater/internal/warehouse"
 )
 
 func must[T any](value T, err error) T {

@@ -10,7 +10,7 @@ import (
 
 	"highwater/controlplane/demand"
 	"highwater/controlplane/target"
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 // impalaSlots is the large queries that an Impala group runs at once, whatever its size.

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"highwater/controlplane/store"
-	"highwater/controlplane/warehouse"
 	"highwater/internal/api"
+	"highwater/internal/warehouse"
 )
 
 // state is all that a new leader needs of a warehouse, and all that any replica shows of it.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"highwater/controlplane/warehouse"
 	"highwater/internal/api"
+	"highwater/internal/warehouse"
 )
 
 // List is every warehouse, as the leader last saw it.

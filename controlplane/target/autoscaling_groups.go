@@ -14,7 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 const (

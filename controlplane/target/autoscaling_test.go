@@ -16,8 +16,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"go.yaml.in/yaml/v3"
 
-	"highwater/controlplane/warehouse"
 	"highwater/internal/lab/fakeaws"
+	"highwater/internal/warehouse"
 )
 
 // account is warehouse bi, of at most two groups of two, on the stand-in.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 // kubernetesDrains on a pod is its author's word that the preStop hook waits for the pod's work. Many hooks only sleep.

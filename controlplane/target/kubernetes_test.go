@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 // kubernetesFake gives fixed lists and notes the patches. internal/lab/engines has the real control plane.

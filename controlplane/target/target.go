@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 // Target is where one warehouse's groups run. Start and Stop set absolute sizes, so they are safe to repeat.

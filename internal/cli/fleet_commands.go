@@ -11,7 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"highwater/internal/api"
-	"highwater/internal/orphanage"
+	"highwater/internal/unattached"
 )
 
 const (
@@ -116,7 +116,7 @@ func fleetOrphansCommand() *cli.Command {
 }
 
 func deleteFleetOrphans(c *cli.Context, server *api.Server, out io.Writer, orphans api.Orphans) error {
-	set, err := orphanage.Find(orphans.Sets, c.Args().Get(1))
+	set, err := unattached.Find(orphans.Sets, c.Args().Get(1))
 	if err != nil {
 		return err
 	}

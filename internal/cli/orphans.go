@@ -15,7 +15,7 @@ import (
 
 	"highwater/ebs"
 	"highwater/internal/api"
-	"highwater/internal/orphanage"
+	"highwater/internal/unattached"
 )
 
 func orphansCommand() *cli.Command {
@@ -62,14 +62,14 @@ func deleteOrphan(c *cli.Context, id string) error {
 		return err
 	}
 	o, lookErr := lookForOrphans(c, regions)
-	set, err := orphanage.Find(o.Sets, id)
+	set, err := unattached.Find(o.Sets, id)
 	if err != nil {
 		return cmp.Or(lookErr, fmt.Errorf("%w (with the same --region)", err))
 	}
 	if err := confirmOrphan(c, set); err != nil {
 		return err
 	}
-	region := regions[slices.IndexFunc(regions, func(r *orphanage.Region) bool { return r.Name == set.Region })]
+	region := regions[slices.IndexFunc(regions, func(r *unattached.Region) bool { return r.Name == set.Region })]
 	done, err := region.Delete(c.Context, set, func(api.OrphanSet) error { return nil })
 	if err != nil {
 		return err
@@ -81,7 +81,7 @@ func deleteOrphan(c *cli.Context, id string) error {
 	return err
 }
 
-func openRegions(c *cli.Context) ([]*orphanage.Region, error) {
+func openRegions(c *cli.Context) ([]*unattached.Region, error) {
 	cfg, err := ebs.LoadConfig(c.Context)
 	if err != nil {
 		return nil, err
@@ -90,26 +90,26 @@ func openRegions(c *cli.Context) ([]*orphanage.Region, error) {
 	if len(typed) == 0 {
 		typed = []string{cfg.Region}
 	}
-	names, err := orphanage.ParseRegions(typed)
+	names, err := unattached.ParseRegions(typed)
 	if err == nil && len(names) == 0 {
 		err = errors.New("no AWS region is set: pass --region, or set AWS_REGION")
 	}
-	var regions []*orphanage.Region
+	var regions []*unattached.Region
 	for _, name := range names {
-		regions = append(regions, orphanage.Open(cfg, name, ebs.DefaultPrices()))
+		regions = append(regions, unattached.Open(cfg, name, ebs.DefaultPrices()))
 	}
 	return regions, err
 }
 
 // lookForOrphans returns what it could see, also with an error.
-func lookForOrphans(c *cli.Context, regions []*orphanage.Region) (api.Orphans, error) {
+func lookForOrphans(c *cli.Context, regions []*unattached.Region) (api.Orphans, error) {
 	var sets []api.OrphanSet
 	var failures error
 	for _, r := range regions {
 		look, err := r.Look(c.Context, nil)
 		sets, failures = append(sets, look.Sets...), errors.Join(failures, err)
 	}
-	o := orphanage.List(sets)
+	o := unattached.List(sets)
 	if o.Checked = new(time.Now().UTC()); failures != nil {
 		o.Error = failures.Error()
 	}
@@ -139,14 +139,14 @@ func printOrphans(w io.Writer, o api.Orphans) {
 		if s.Kept {
 			data = "KEPT"
 		}
-		for _, cell := range []string{s.ID, s.Region, s.Instance, s.InstanceState, s.VG, s.Mount, data, orphanage.Extent(s)} {
+		for _, cell := range []string{s.ID, s.Region, s.Instance, s.InstanceState, s.VG, s.Mount, data, unattached.Extent(s)} {
 			fmt.Fprint(t, cmp.Or(tagText(cell), "-"), "\t")
 		}
 		fmt.Fprintf(t, "%.2f\n", s.MonthlyCost)
 	}
 	t.Flush()
 	for _, s := range o.Sets {
-		fmt.Fprintf(w, "\n%s: %s\n  %s\n", tagText(s.ID), tagText(strings.Join(orphanage.VolumeIDs(s), ", ")), tagText(s.Note))
+		fmt.Fprintf(w, "\n%s: %s\n  %s\n", tagText(s.ID), tagText(strings.Join(unattached.VolumeIDs(s), ", ")), tagText(s.Note))
 		if s.Blocked != "" {
 			fmt.Fprintf(w, "  It cannot be deleted now: %s.\n", tagText(s.Blocked))
 		}
@@ -156,7 +156,7 @@ func printOrphans(w io.Writer, o api.Orphans) {
 
 // confirmOrphan refuses a blocked set, and asks about any other unless --yes is given.
 func confirmOrphan(c *cli.Context, set api.OrphanSet) error {
-	if err := orphanage.Refusal(set); err != nil {
+	if err := unattached.Refusal(set); err != nil {
 		return errors.New(tagText(err.Error()))
 	}
 	w := c.App.ErrWriter
@@ -166,7 +166,7 @@ func confirmOrphan(c *cli.Context, set api.OrphanSet) error {
 	if c.Bool("yes") {
 		return nil
 	}
-	fmt.Fprintln(w, tagText(fmt.Sprintf("This deletes %s, which %s bought in %s for %s (group %s):", orphanage.Extent(set), set.Instance, set.Region, cmp.Or(set.Mount, "a mount"), set.VG)))
+	fmt.Fprintln(w, tagText(fmt.Sprintf("This deletes %s, which %s bought in %s for %s (group %s):", unattached.Extent(set), set.Instance, set.Region, cmp.Or(set.Mount, "a mount"), set.VG)))
 	for _, v := range set.Volumes {
 		fmt.Fprintln(w, tagText(fmt.Sprintf("  %s  %d GiB %s in %s, created %s", v.ID, v.GiB, v.Type, v.Zone, v.Created.UTC().Format("2006-01-02 15:04 MST"))))
 	}

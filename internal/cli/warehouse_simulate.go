@@ -12,8 +12,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"highwater/controlplane/warehouse"
 	"highwater/internal/replay"
+	"highwater/internal/warehouse"
 )
 
 func warehouseSimulate() *cli.Command {

@@ -5,7 +5,7 @@ import (
 	"math"
 	"strings"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"highwater/controlplane/warehouse"
 	"highwater/internal/replay"
+	"highwater/internal/warehouse"
 )
 
 func TestQueryLogsAsPeopleSaveThem(t *testing.T) {

@@ -19,9 +19,9 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"highwater/controlplane/warehouse"
 	"highwater/internal/cli"
 	"highwater/internal/replay"
+	"highwater/internal/warehouse"
 )
 
 // simulateLog runs agentctl warehouse simulate.

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"highwater/controlplane/target"
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 // yard is a target on the real control plane, whose pods the test itself moves along.

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/crypto/bcrypt"
 
 	"highwater/controlplane/demand"
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 func TestPrometheus(t *testing.T) {

@@ -1,4 +1,4 @@
-package orphanage
+package unattached
 
 import (
 	"cmp"

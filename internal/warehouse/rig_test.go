@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 // tester is what testing.T and rapid.T share.

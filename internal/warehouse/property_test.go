@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 // world is a rig with an engine that knows the truth, and tells Decide only a part of it.

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 // Each test here is a failure that was reported of another autoscaler.

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 func headroom(r *warehouse.Rules) { r.Policy = warehouse.Headroom }

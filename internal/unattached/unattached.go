@@ -1,6 +1,6 @@
-// Package orphanage finds the volumes that Highwater left unattached, and deletes them by rules that the
+// Package unattached finds the volumes that Highwater left unattached, and deletes them by rules that the
 // server and agentctl share.
-package orphanage
+package unattached
 
 import (
 	"context"

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 func TestTheRecordedClouderaRun(t *testing.T) {
