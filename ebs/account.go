@@ -19,9 +19,9 @@ const (
 	accountTimeout  = 30 * time.Second
 	accountAttempts = 5
 	maxFilterValues = 200
-	// A deletion whose outcome is unclear is looked up this often, this far apart.
-	confirmLooks = 5
-	confirmPause = 2 * time.Second
+	// How many times, and how far apart, a deletion with an unclear outcome is checked.
+	confirmAttempts = 5
+	confirmPause    = 2 * time.Second
 )
 
 // Account calls EC2 for one region, from outside any instance. All its calls are safe to repeat, so the SDK retries.
@@ -79,7 +79,7 @@ func (a *Account) BoughtBy(ctx context.Context, instances []string) ([]ManagedVo
 	return all, nil
 }
 
-// States gives EC2's word for each instance that it knows. It forgets one about an hour after its termination.
+// States gives the state of each instance that EC2 lists. EC2 drops an instance about an hour after its termination.
 func (a *Account) States(ctx context.Context, instances []string) (map[string]string, error) {
 	states := map[string]string{}
 	for batch := range slices.Chunk(InstanceIDs(instances...), maxFilterValues) {
@@ -116,8 +116,8 @@ func (a *Account) Delete(ctx context.Context, id string) error {
 	if kind := KindOf(err); kind != NotFound && kind != WrongState && kind != NoAnswer && kind != Denied {
 		return err
 	}
-	// The retry of a call whose reply was lost fails on the first one's work: a policy scoped by tag even denies it.
-	for range confirmLooks {
+	// If the reply was lost, the retry fails because the volume is already gone. A policy scoped by tag even reports it as denied.
+	for range confirmAttempts {
 		select {
 		case <-time.After(confirmPause):
 		case <-ctx.Done():
@@ -169,7 +169,7 @@ func managedVolumeOf(v types.Volume) ManagedVolume {
 	return h
 }
 
-// pages follows every page: an empty one can still have a successor.
+// pages reads every page. An empty page may not be the last.
 func (a *Account) pages(ctx context.Context, action string, read func(context.Context, *string) (next *string, err error)) error {
 	var token *string
 	for range maxPages {

@@ -11,8 +11,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 )
 
-// Order is every parameter of a CreateVolume call. Repeating it unchanged makes no second volume;
-// the same token with any other parameter looks like a spent token.
+// Order is every parameter of a CreateVolume call. Repeating it unchanged creates no second volume.
+// The same client token with any other parameter fails as if the token had been used up.
 type Order struct {
 	Token string            `json:"token"`
 	GiB   int               `json:"gib"`
@@ -34,7 +34,7 @@ func (o Order) input(self Instance) *ec2.CreateVolumeInput {
 	}
 }
 
-// Create places or repeats an order, and returns the volume's ID without waiting for it.
+// Create sends or repeats a CreateVolume call, and returns the volume's ID without waiting for the volume.
 func (c *Client) Create(ctx context.Context, o Order) (string, error) {
 	out, err := c.createVolume(ctx, o.input)
 	if err != nil {
@@ -43,7 +43,7 @@ func (c *Client) Create(ctx context.Context, o Order) (string, error) {
 	return aws.ToString(out.VolumeId), nil
 }
 
-// createVolume sends nothing from an Outpost: EC2 would make the volume in the Region, and then refuse to attach it.
+// createVolume refuses to run on an Outpost: EC2 would create the volume in the Region, and then refuse to attach it.
 func (c *Client) createVolume(ctx context.Context, input func(Instance) *ec2.CreateVolumeInput) (*ec2.CreateVolumeOutput, error) {
 	self, err := c.Instance(ctx)
 	if err != nil {
@@ -76,7 +76,7 @@ func (c *Client) Detach(ctx context.Context, id string) error {
 	return err
 }
 
-// Delete deletes a detached volume. NotFound is passed on, because a new volume can be unknown for a while.
+// Delete deletes a detached volume. It returns NotFound, because EC2 may not list a new volume yet.
 func (c *Client) Delete(ctx context.Context, id string) error {
 	_, err := call(ctx, c, "DeleteVolume", c.ec2.DeleteVolume, func(Instance) *ec2.DeleteVolumeInput {
 		return &ec2.DeleteVolumeInput{VolumeId: &id}
@@ -84,7 +84,7 @@ func (c *Client) Delete(ctx context.Context, id string) error {
 	return c.deniedOrGone(ctx, "DeleteVolume", id, err)
 }
 
-// deniedOrGone tells the two apart: a volume that does not exist has no tags, so a policy scoped by tag denies it.
+// deniedOrGone tells a real denial from a deleted volume, which has no tags, so that a policy scoped by tag denies calls on it.
 func (c *Client) deniedOrGone(ctx context.Context, action, id string, err error) error {
 	if KindOf(err) != Denied {
 		return err
@@ -125,7 +125,7 @@ func keptInput(id string) *ec2.CreateTagsInput {
 	return &ec2.CreateTagsInput{Resources: []string{id}, Tags: []types.Tag{{Key: aws.String(TagLifecycle), Value: aws.String(Keep)}}}
 }
 
-// Claim makes a volume that another instance left this one's, as a kept volume of the given mount.
+// Claim retags a volume that another instance left, as a kept volume of this instance and the given mount.
 func (c *Client) Claim(ctx context.Context, id, from, mount string) error {
 	_, err := call(ctx, c, "CreateTags", c.ec2.CreateTags, func(self Instance) *ec2.CreateTagsInput {
 		return &ec2.CreateTagsInput{Resources: []string{id}, Tags: tagList(map[string]string{

@@ -61,7 +61,7 @@ func (c *Client) Attached(ctx context.Context) ([]Volume, error) {
 func (c *Client) Bought(ctx context.Context) ([]Volume, error) {
 	var arn string
 	volumes, err := c.describe(ctx, "tag:"+TagInstance, func(self Instance) string { arn = self.ARN(); return self.ID })
-	// IAM vouches for the owner's tag only, so another node could have written this one.
+	// IAM enforces only the owner tag, so another node could have written this one.
 	return slices.DeleteFunc(volumes, func(v Volume) bool { return cmp.Or(v.Tags[TagOwner], arn) != arn }), err
 }
 
@@ -80,12 +80,12 @@ func (c *Client) LeftBy(ctx context.Context, instance string) ([]Volume, error) 
 	return slices.DeleteFunc(left, func(v Volume) bool { return v.Tags[TagManaged] != "true" }), err
 }
 
-// ByToken finds the volume that an order made. For minutes after the order, nil proves nothing.
+// ByToken finds the volume that an order created. For some minutes after the order, it may return nil though the volume exists.
 func (c *Client) ByToken(ctx context.Context, token string) (*Volume, error) {
 	return first(c.describe(ctx, "tag:"+TagToken, func(Instance) string { return token }))
 }
 
-// ByID finds one volume. For minutes after its creation, nil proves nothing.
+// ByID finds one volume. For some minutes after its creation, it may return nil though the volume exists.
 func (c *Client) ByID(ctx context.Context, id string) (*Volume, error) {
 	return first(c.describe(ctx, "volume-id", func(Instance) string { return id }))
 }
@@ -97,7 +97,7 @@ func first(volumes []Volume, err error) (*Volume, error) {
 	return &volumes[0], nil
 }
 
-// describe follows every page: an empty one can still have a successor. Deleted volumes are left out.
+// describe reads every page, since an empty page may not be the last. Deleted volumes are left out.
 func (c *Client) describe(ctx context.Context, filter string, value func(Instance) string) ([]Volume, error) {
 	var volumes []Volume
 	var next *string

@@ -10,7 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 )
 
-// Modification is the latest change to a volume. EC2 tells of no earlier one.
+// Modification is the latest change to a volume. EC2 does not report earlier ones.
 type Modification struct {
 	GiB     int
 	Started time.Time
@@ -59,9 +59,8 @@ func (v Volume) Enlargeable() bool {
 	return v.Spec.Type != "standard" && KernelName(v.Device) != "/dev/xvda"
 }
 
-// WorthGiB is the smallest volume that is worth a slot on a mount of this size: one whose space costs as much
-// as the IOPS and throughput that each volume pays for again, or a gp2 that is large enough to be fast.
-// It never more than doubles the mount.
+// WorthGiB is the smallest volume worth an attachment slot on a mount of this size: one whose capacity costs as much as its
+// provisioned IOPS and throughput, or a gp2 that is large enough to be fast. It never more than doubles the mount.
 func (s Spec) WorthGiB(mountGiB int) int {
 	t, _ := typeOf(s.Type)
 	if s.Type == "gp2" {

@@ -121,7 +121,7 @@ func (s Spec) orderable() Spec {
 	return s
 }
 
-// VolumeOptions are an operator's settings for new volumes. A zero field is silent.
+// VolumeOptions are an operator's settings for new volumes. A zero field is unset.
 type VolumeOptions struct {
 	Type             string
 	IOPS, Throughput int
@@ -130,7 +130,7 @@ type VolumeOptions struct {
 	Tags             map[string]string
 }
 
-// Over fills what the wishes leave open from base.
+// Over fills the unset options from base.
 func (w VolumeOptions) Over(base Spec) Spec {
 	s := base
 	if w.Type != "" && w.Type != s.Type {
@@ -154,5 +154,5 @@ func (w VolumeOptions) Over(base Spec) Spec {
 	return s
 }
 
-// DefaultSpec is for a mount that has no volume to take after.
+// DefaultSpec is for a mount that has no volume to copy settings from.
 func DefaultSpec() Spec { return Spec{Type: "gp3", Encrypted: true} }

@@ -67,7 +67,7 @@ func (m *Meter) Peak() float64 { return max(m.peaks[0], m.peaks[1]) }
 // Rate is the rise per second. It is never negative.
 func (m *Meter) Rate() float64 { return m.rate }
 
-// present is the median of the last few intervals. One with a delete says nothing about the writers, and is left out.
+// present is the median rate of the last few intervals. An interval with a delete hides the write rate, and is left out.
 func (m *Meter) present() float64 {
 	var rates [recent]float64
 	n := 0
@@ -81,7 +81,7 @@ func (m *Meter) present() float64 {
 	return rates[recent/2]
 }
 
-// churn is the part of the present rate that repeated deletes take back. A lone delete, however long, is none.
+// churn is the part of the present rate that repeated deletes cancel out. A single delete, however long, does not count.
 func (m *Meter) churn() float64 {
 	var freed, writing float64
 	deletes, deleting := 0, false
@@ -101,8 +101,8 @@ func (m *Meter) churn() float64 {
 	return freed / writing
 }
 
-// sustained is the mean over the window, for writers that allocate in chunks. The largest intervals count as
-// no more than the next largest, and the result is at most the rise from the window's lowest point, so churn is no rate.
+// sustained is the mean rate over the window, for writers that allocate in chunks. The largest intervals are capped at the
+// next largest, and the result at the rise from the window's lowest point, so that writing and deleting in turn gives no rate.
 func (m *Meter) sustained() float64 {
 	var top [outliers + 1]float64
 	for _, in := range m.intervals {

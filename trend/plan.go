@@ -10,19 +10,19 @@ import (
 )
 
 const (
-	// attachThrift and autoThrift say how much smaller than an even share of the way to the maximum an early step is.
-	// Most mounts stop far below their maximum, so small steps first cost least. Changes in place come back
-	// after a while and slots do not, so with them steps can be smaller still.
-	attachThrift = 1.5
-	autoThrift   = 6
-	// lastChangeStep is the least that the last change for a while adds, as a share of the mount.
+	// attachDamping and autoDamping make early steps smaller than an even share of the way to the maximum. Most mounts stop far
+	// below their maximum, so starting small costs least. EC2's limit on modifications resets with time, while a used attachment
+	// slot stays used, so steps can be smaller still where volumes can be modified.
+	attachDamping = 1.5
+	autoDamping   = 6
+	// lastChangeStep is the least that the last modification before EC2's rate limit adds, as a share of the mount.
 	lastChangeStep = 0.5
-	// modifyOnlyStep is the most that it adds for an operator who has ruled attaching out.
+	// modifyOnlyStep is the most that this modification adds under the strategy Modify.
 	modifyOnlyStep = 3
-	// bulky is the share of a shrinking mount above which a volume is too costly to empty, to be given more space.
-	// With only lastSlots left, it is given more all the same.
-	bulky     = 0.25
-	lastSlots = 6
+	// maxVolumeShare is the share of a shrinking mount above which a volume is not enlarged, since emptying it would take too long.
+	// The rule is dropped when only lastSlots are left.
+	maxVolumeShare = 0.25
+	lastSlots      = 6
 )
 
 // The reasons why nothing can be bought.
@@ -90,7 +90,7 @@ func (p Purchase) Bytes() int64 { return int64(p.Count) * int64(p.GiB) * gib }
 // stays within reach.
 func (r Room) Plan(need int64) (Purchase, error) {
 	step := max(need, r.step())
-	if p, ok := r.inPlace(max(step, int64(r.width()*r.WorthGiB)*gib/MaxChanges)); ok && !r.buries(p) {
+	if p, ok := r.inPlace(max(step, int64(r.width()*r.WorthGiB)*gib/MaxChanges)); ok && !r.hindersShrink(p) {
 		return p, nil
 	}
 	// A step takes no more slots than the need does, and holds what the later slots could not.
@@ -102,10 +102,10 @@ func (r Room) Plan(need int64) (Purchase, error) {
 	return r.attach(max(need, min(max(step, int64(r.width()*r.WorthGiB)*gib), used*largest)))
 }
 
-// buries says that a growth in place would put space where only a long move could give it back.
-func (r Room) buries(p Purchase) bool {
+// hindersShrink says whether a purchase would enlarge a volume that is already too large to empty quickly.
+func (r Room) hindersShrink(p Purchase) bool {
 	return r.Shrinks && r.sets() > lastSlots && r.leftGiB() >= r.MinGiB &&
-		float64(r.Ready[p.Volume].GiB*r.width())*gib > bulky*float64(r.Size)
+		float64(r.Ready[p.Volume].GiB*r.width())*gib > maxVolumeShare*float64(r.Size)
 }
 
 // Exactly buys need bytes, rounded up to what EBS sells and cut to the maximum.
@@ -116,22 +116,22 @@ func (r Room) Exactly(need int64) (Purchase, error) {
 	return r.attach(need)
 }
 
-// step takes a share of the way to the maximum, measured as a ratio, that rises as the moves left get fewer.
+// step is the next step towards the maximum. The fewer attachments and modifications are left, the larger its ratio.
 func (r Room) step() int64 {
 	size, ready := float64(r.Size), len(r.Ready)
-	moves, thrift := r.sets(), attachThrift
+	moves, damping := r.sets(), attachDamping
 	switch {
 	case r.Size <= 0:
 		return 0
 	case !r.modifies():
 	case r.sets() > 0:
-		moves, thrift = 2*r.sets()+ready, autoThrift // a new volume can be changed at once
+		moves, damping = 2*r.sets()+ready, autoDamping // a new volume can be changed at once
 	case ready == 1:
 		return r.lastChange()
 	default:
 		moves = ready + 1
 	}
-	return int64(size * (math.Pow(float64(r.Max)/size, 1/(1+thrift*float64(max(0, moves-1)))) - 1))
+	return int64(size * (math.Pow(float64(r.Max)/size, 1/(1+damping*float64(max(0, moves-1)))) - 1))
 }
 
 // lastChange is a step that lasts, at the present rate, until EC2 takes another change.
@@ -147,7 +147,7 @@ func (r Room) lastChange() int64 {
 	return int64(min(step, limit))
 }
 
-// inPlace picks the smallest volume that can take the growth, since that one is soonest ready again.
+// inPlace picks the smallest volume that can take the growth, since its cooldown is the shortest.
 func (r Room) inPlace(need int64) (Purchase, bool) {
 	add := min(r.leftGiB(), max(1, ceilDiv(need, gib*int64(r.width()))))
 	if !r.modifies() || add < 1 || len(r.Ready) == 0 {

@@ -13,19 +13,19 @@ const (
 	horizon = 2
 	// minStep is the least that a step should last for, as a share of what is used.
 	minStep = 0.01
-	// slowGrowth covers a minute of EC2, and the time to notice a writer.
+	// slowGrowth allows a minute for EC2, plus the time to detect a writer.
 	slowGrowth = 75 * time.Second
 	// cachedBurst is a rate that the page cache, or a few volumes at once, can take for a while on slower volumes.
 	cachedBurst = 500 * mib
 	// usualBandwidth, the most that mid-sized instances reach, stands in for an unknown one.
 	usualBandwidth = 1250e6
-	// maxReserve keeps the reserve for a burst from swallowing a small filesystem.
+	// maxReserve caps the reserve for a burst, which would otherwise take most of a small filesystem.
 	maxReserve = 0.1
-	// twoGrowths is what 250 MiB/s writes during two slow growths. One runs at a time, so a burst that starts just
-	// as a step is ordered must live on that step until the next has ended. It adds at most maxCushion of the size.
-	twoGrowths, maxCushion = 32 * gib, 0.15
-	// inodeRelief is the share of the inode limit that is in use after a growth for inodes.
-	inodeRelief = 0.75
+	// twoGrowths is what 250 MiB/s writes during two slow growths. Growths run one at a time, so a burst that starts just as one
+	// is ordered must fit in that step until the next has ended. It adds at most maxBurstShare of the size.
+	twoGrowths, maxBurstShare = 32 * gib, 0.15
+	// inodeTarget is the share of the inode limit that is in use after a growth for inodes.
+	inodeTarget = 0.75
 	// minMetadata is the room kept for btrfs's metadata, or on a small filesystem, minMetadataShare of its size.
 	minMetadata, minMetadataShare = 512 * mib, 1.0 / 32
 	// metadataCopies is how often btrfs stores its metadata.
@@ -78,45 +78,45 @@ type Verdict struct {
 	Trigger Trigger
 	// Limit is the use, in bytes, that the policy stays under.
 	Limit int64
-	// Rate is the write rate that made a trigger for bytes fire. Full means that it threatens the
-	// filesystem's end within Slow, and not yet the limit within the lead time.
+	// Rate is the write rate that fired a trigger for bytes. Full means that it would fill the filesystem within Slow,
+	// though it would not reach the limit within the lead time.
 	Rate float64
 	Full bool
 	// Need is the number of bytes to add.
 	Need int64
 }
 
-// Slow is how long a growth may take on a bad day. It may then pass the limit, but must not fill the disk.
+// Slow is how long a growth may take when EC2 is slow. Use may then pass the limit, but must not fill the disk.
 func Slow(lead time.Duration) time.Duration { return max(lead, slowGrowth) }
 
-// threat is a write rate that the policy keeps room for.
-type threat struct {
+// rateReserve is a write rate for which the policy keeps space free.
+type rateReserve struct {
 	trigger Trigger
 	rate    float64
-	// actual is set for the rate of the moment. Room for one that is only possible is capped.
+	// actual is set for the measured rate. The reserve for a rate that is only possible is capped.
 	actual bool
-	// brief is set for a rate that cannot last, and so threatens the limit but not the filesystem's end.
+	// brief is set for a rate that cannot last. It may pass the limit, but cannot fill the filesystem.
 	brief bool
 }
 
-// writes is what the threat would write within the lead time, and on a bad day.
-func (t threat) writes(lead time.Duration) (soon, slowly float64) {
+// writes is what the rate would write within the lead time, and during a slow growth.
+func (t rateReserve) writes(lead time.Duration) (soon, slowly float64) {
 	if t.brief {
 		return t.rate * lead.Seconds(), 0
 	}
 	return t.rate * lead.Seconds(), t.rate * Slow(lead).Seconds()
 }
 
-func (p Policy) threats(s Situation) (list [4]threat) {
+func (p Policy) rateReserves(s Situation) (list [4]rateReserve) {
 	if p.Trend {
-		list[0] = threat{trigger: Trend, rate: s.Rate, actual: true}
-		list[2] = threat{trigger: Trend, rate: min(s.Peak, cmp.Or(s.Bandwidth, usualBandwidth))}
+		list[0] = rateReserve{trigger: Trend, rate: s.Rate, actual: true}
+		list[2] = rateReserve{trigger: Trend, rate: min(s.Peak, cmp.Or(s.Bandwidth, usualBandwidth))}
 	}
 	if p.Fixed {
-		list[1] = threat{trigger: Fixed, rate: min(s.Burst, cmp.Or(s.Bandwidth, s.Burst))}
+		list[1] = rateReserve{trigger: Fixed, rate: min(s.Burst, cmp.Or(s.Bandwidth, s.Burst))}
 	}
 	if p.Fixed && s.Burst > 0 {
-		list[3] = threat{trigger: Fixed, rate: cachedBurst, brief: true}
+		list[3] = rateReserve{trigger: Fixed, rate: cachedBurst, brief: true}
 	}
 	return list
 }
@@ -129,8 +129,8 @@ func (p Policy) Check(s Situation) Verdict {
 	size, used := float64(s.Size), float64(s.Used)
 	limit := p.limit(size)
 	v := Verdict{Limit: int64(limit)}
-	threats := p.threats(s)
-	for _, t := range threats {
+	rateReserves := p.rateReserves(s)
+	for _, t := range rateReserves {
 		underLimit, underEnd := t.writes(s.Lead)
 		if !t.actual {
 			underLimit, underEnd = min(underLimit, maxReserve*limit), min(underEnd, size/2)
@@ -144,9 +144,9 @@ func (p Policy) Check(s Situation) Verdict {
 	}
 	want := size
 	if v.Trigger != "" {
-		want = p.sizeToLast(used+max(threats[0].rate*s.Lead.Seconds()*horizon, minStep*used), threats, s.Lead)
+		want = p.sizeToLast(used+max(rateReserves[0].rate*s.Lead.Seconds()*horizon, minStep*used), rateReserves, s.Lead)
 		if p.Fixed && s.Burst > 0 {
-			want = max(want, min(used+twoGrowths, (1+maxCushion)*size))
+			want = max(want, min(used+twoGrowths, (1+maxBurstShare)*size))
 		}
 	}
 	if inodes := p.inodeFactor(s); inodes > 0 {
@@ -162,8 +162,8 @@ func (p Policy) Check(s Situation) Verdict {
 }
 
 // sizeToLast is the size at which no trigger fires until this much is used.
-func (p Policy) sizeToLast(used float64, threats [4]threat, lead time.Duration) (size float64) {
-	for _, t := range threats {
+func (p Policy) sizeToLast(used float64, rateReserves [4]rateReserve, lead time.Duration) (size float64) {
+	for _, t := range rateReserves {
 		soon, slowly := t.writes(lead)
 		limit, end := used+soon, used+slowly
 		if !t.actual {
@@ -184,7 +184,7 @@ func (p Policy) inodeFactor(s Situation) float64 {
 	if s.Inodes <= 0 || !p.Fixed && !rising || soon < limit {
 		return 0
 	}
-	return min(2, soon/(inodeRelief*limit))
+	return min(2, soon/(inodeTarget*limit))
 }
 
 // metadataNeed is how many bytes to add for metadata, or zero if it has room.

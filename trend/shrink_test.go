@@ -10,32 +10,32 @@ import (
 	"highwater/trend"
 )
 
-// tide plays use against an ShrinkPolicy, a minute at a time.
-type tide struct {
+// shrinkRig plays use against an ShrinkPolicy, a minute at a time.
+type shrinkRig struct {
 	trend.ShrinkPolicy
-	stock trend.Volumes
-	now   time.Duration
+	volumes trend.Volumes
+	now     time.Duration
 }
 
-func (d *tide) situation() trend.Situation {
-	return trend.Situation{Size: d.stock.Size, Used: d.stock.Used, Burst: 125 * mib, Lead: 15 * time.Second}
+func (d *shrinkRig) situation() trend.Situation {
+	return trend.Situation{Size: d.volumes.Size, Used: d.volumes.Used, Burst: 125 * mib, Lead: 15 * time.Second}
 }
 
 // grown starts a mount that a peak has just grown to these volumes.
-func grown(stock trend.Volumes) *tide {
-	d := &tide{stock: stock}
-	d.Add(0, stock.Size/10*9)
+func grown(volumes trend.Volumes) *shrinkRig {
+	d := &shrinkRig{volumes: volumes}
+	d.Add(0, volumes.Size/10*9)
 	d.Grew(0)
 	return d
 }
 
 // until holds use level, and gives the wait for a shrink, or zero if none came within the limit.
-func (d *tide) until(used int64, limit time.Duration) (time.Duration, trend.Release) {
-	d.stock.Used = used
+func (d *shrinkRig) until(used int64, limit time.Duration) (time.Duration, trend.Release) {
+	d.volumes.Used = used
 	for start := d.now; d.now-start < limit; {
 		d.now += time.Minute
 		d.Add(d.now, used)
-		if r, due := d.Due(d.now, trend.Default(), d.situation(), d.stock); due {
+		if r, due := d.Due(d.now, trend.Default(), d.situation(), d.volumes); due {
 			return d.now - start, r
 		}
 	}
@@ -45,17 +45,17 @@ func (d *tide) until(used int64, limit time.Duration) (time.Duration, trend.Rele
 func TestADueShrinkLeavesRoomForRecentUse(t *testing.T) {
 	offered := 0
 	rapid.Check(t, func(t *rapid.T) {
-		d := grown(drawStock(t))
+		d := grown(drawVolumes(t))
 		var uses []int64
 		for _, percent := range rapid.SliceOfN(rapid.Int64Range(0, 80), 8, 8).Draw(t, "% used") {
 			start := d.now
-			wait, r := d.until(d.stock.Size/100*percent, time.Duration(rapid.IntRange(1, 20).Draw(t, "minutes"))*time.Minute)
-			uses = append(uses, slices.Repeat([]int64{d.stock.Used}, int((d.now-start)/time.Minute))...)
+			wait, r := d.until(d.volumes.Size/100*percent, time.Duration(rapid.IntRange(1, 20).Draw(t, "minutes"))*time.Minute)
+			uses = append(uses, slices.Repeat([]int64{d.volumes.Used}, int((d.now-start)/time.Minute))...)
 			if wait == 0 {
 				continue
 			}
 			offered++
-			checkRelease(t, d.stock, r)
+			checkRelease(t, d.volumes, r)
 			if len(uses) < 10 || r.Size < 99*gib {
 				t.Fatalf("%+v after %s", r, d.now)
 			}
@@ -73,17 +73,17 @@ func TestADueShrinkLeavesRoomForRecentUse(t *testing.T) {
 }
 
 func TestTheWaitFollowsTheDataToMove(t *testing.T) {
-	cheap, r := grown(stockOf(0, 0, 200, 800)).until(50*gib, 24*time.Hour)
+	cheap, r := grown(volumesOf(0, 0, 200, 800)).until(50*gib, 24*time.Hour)
 	if cheap < 10*time.Minute || cheap > 12*time.Minute || r.Size > 200*gib {
 		t.Errorf("%+v after %s", r, cheap)
 	}
-	if dear, r := grown(stockOf(0, 0, 1000)).until(650*gib, 24*time.Hour); dear < 5*time.Hour || r.NewGiB == 0 {
+	if dear, r := grown(volumesOf(0, 0, 1000)).until(650*gib, 24*time.Hour); dear < 5*time.Hour || r.NewGiB == 0 {
 		t.Errorf("%+v after %s", r, dear)
 	}
 }
 
 func TestEachFailureDoublesTheWait(t *testing.T) {
-	d := grown(stockOf(0, 0, 100, 900))
+	d := grown(volumesOf(0, 0, 100, 900))
 	for n := range 10 {
 		want := min(10*time.Minute<<n, 24*time.Hour)
 		if wait, _ := d.until(20*gib, 48*time.Hour); wait < want || wait > want+2*time.Minute {
@@ -93,14 +93,14 @@ func TestEachFailureDoublesTheWait(t *testing.T) {
 	}
 }
 
-func TestRegretsDoNotHoldUpAHigherPeak(t *testing.T) {
-	d := grown(stockOf(0, 0, 100, 100))
+func TestBackoffDoesNotDelayShrinkingFromAHigherPeak(t *testing.T) {
+	d := grown(volumesOf(0, 0, 100, 100))
 	for range 5 {
 		d.until(20*gib, 24*time.Hour)
 		d.Grew(d.now)
 	}
 	d.until(150*gib, time.Minute)
-	d.stock = stockOf(0, 0, 100, 100, 800)
+	d.volumes = volumesOf(0, 0, 100, 100, 800)
 	d.Grew(d.now)
 	if wait, r := d.until(20*gib, time.Hour); wait != 10*time.Minute || r.Size != 200*gib {
 		t.Errorf("%+v after %s", r, wait)
@@ -108,22 +108,22 @@ func TestRegretsDoNotHoldUpAHigherPeak(t *testing.T) {
 }
 
 func TestAChosenSizeIsKeptUnlessItClearlyPays(t *testing.T) {
-	expanded := grown(stockOf(0, 0, 300, 700))
+	expanded := grown(volumesOf(0, 0, 300, 700))
 	expanded.Expanded(0)
-	for name, d := range map[string]*tide{"first size": {stock: stockOf(0, 0, 1000)}, "expanded": expanded} {
+	for name, d := range map[string]*shrinkRig{"first size": {volumes: volumesOf(0, 0, 1000)}, "expanded": expanded} {
 		if wait, r := d.until(200*gib, 24*time.Hour); wait < 6*time.Hour || wait > 7*time.Hour || r.Size > 300*gib {
 			t.Errorf("%s: %+v after %s", name, r, wait)
 		}
 	}
-	if wait, r := (&tide{stock: stockOf(0, 0, 750, 250)}).until(600*gib, 48*time.Hour); wait != 0 {
+	if wait, r := (&shrinkRig{volumes: volumesOf(0, 0, 750, 250)}).until(600*gib, 48*time.Hour); wait != 0 {
 		t.Errorf("a quarter was given back: %+v", r)
 	}
 }
 
 func TestASmallMountReturnsToItsOwnSize(t *testing.T) {
-	d := &tide{stock: stockOf(0, 4*mib, 30)}
+	d := &shrinkRig{volumes: volumesOf(0, 4*mib, 30)}
 	d.until(gib, time.Minute)
-	d.stock = stockOf(0, 4*mib, 30, 20, 20)
+	d.volumes = volumesOf(0, 4*mib, 30, 20, 20)
 	d.Grew(d.now)
 	if _, r := d.until(gib, time.Hour); !slices.Equal(r.Leaving, []int{1, 2}) || r.NewGiB != 0 {
 		t.Errorf("got %+v", r)
@@ -131,8 +131,8 @@ func TestASmallMountReturnsToItsOwnSize(t *testing.T) {
 }
 
 func TestModifyBuysNoReplacement(t *testing.T) {
-	d := grown(stockOf(0, 0, 1000))
-	d.stock.Room.Strategy = trend.Modify
+	d := grown(volumesOf(0, 0, 1000))
+	d.volumes.Room.Strategy = trend.Modify
 	if wait, r := d.until(20*gib, 24*time.Hour); wait != 0 {
 		t.Errorf("got %+v", r)
 	}
@@ -140,7 +140,7 @@ func TestModifyBuysNoReplacement(t *testing.T) {
 
 func TestTimeUnwatchedIsNotLowUse(t *testing.T) {
 	for _, step := range []time.Duration{5 * time.Hour, -5 * time.Minute} {
-		d := grown(stockOf(0, 0, 100, 900))
+		d := grown(volumesOf(0, 0, 100, 900))
 		d.until(20*gib, 9*time.Minute)
 		d.now += step
 		if wait, _ := d.until(20*gib, time.Hour); wait < 10*time.Minute {

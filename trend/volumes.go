@@ -6,10 +6,9 @@ import (
 )
 
 const (
-	// nearEnough is the share of the size asked for by which releases alone may miss it, before a replacement is bought.
-	nearEnough = 0.1
-	// Of choices of volumes whose totals differ by under one part in so many, the search keeps one. The quick search
-	// runs every minute.
+	// sizeTolerance is how far above the target size, as a share of it, removing volumes may leave the mount before a replacement is bought.
+	sizeTolerance = 0.1
+	// The search keeps one of any choices whose totals differ by less than one part in this many. The quick search runs every minute.
 	exactSums, quickSums = 16384, 512
 )
 
@@ -24,7 +23,7 @@ type VolumeSet struct {
 	Size int64
 	// Monthly is its price in dollars.
 	Monthly float64
-	// Ours says that Highwater made it. No other can leave.
+	// Ours says that Highwater created it. No other volume is ever removed.
 	Ours bool
 	// Spans are where its extents lie.
 	Spans []Span
@@ -68,7 +67,7 @@ func (s Volumes) To(size int64) (Release, bool) {
 	nearest := slices.MinFunc(plans, func(a, b Release) int { return cmp.Compare(a.Size, b.Size) })
 	rank := func(r Release) int {
 		switch {
-		case r.NewGiB == 0 && float64(r.Size-nearest.Size) <= nearEnough*float64(size):
+		case r.NewGiB == 0 && float64(r.Size-nearest.Size) <= sizeTolerance*float64(size):
 			return 0
 		case r.NewGiB > 0:
 			return 1
@@ -80,11 +79,11 @@ func (s Volumes) To(size int64) (Release, bool) {
 	}), true
 }
 
-// choice is a set of holdings, as a list that shares its tail with other choices.
+// choice is a selection of volume sets, as a linked list that shares its tail with other choices.
 type choice struct {
 	holding int
 	rest    *choice
-	// size is what the holdings give the logical volume, and below how much of that lies under the size aimed at.
+	// size is what the selected sets give the logical volume, and below how much of that lies under the target size.
 	size, below int64
 }
 
@@ -96,7 +95,7 @@ func (c *choice) list() (leaving []int) {
 	return leaving
 }
 
-// choices gives each holding alone and, for each total that can leave, the holdings with the least to move.
+// choices gives each volume set alone and, for each total size that can be removed, the selection with the least data to move.
 func (s Volumes) choices(size, sums int64) []*choice {
 	var total int64
 	for _, h := range s.Sets {
@@ -124,7 +123,7 @@ func (s Volumes) choices(size, sums int64) []*choice {
 	return append(alone, slices.DeleteFunc(best, func(c *choice) bool { return c == nil || c == none })...)
 }
 
-// below is how much of the holding lies within the first size bytes of the logical volume.
+// below is how much of the volume set lies within the first size bytes of the logical volume.
 func (h VolumeSet) below(size int64) (sum int64) {
 	for _, span := range h.Spans {
 		sum += max(0, min(span.Size, size-span.Start))

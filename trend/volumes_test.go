@@ -11,8 +11,8 @@ import (
 
 func gp3(gib int) float64 { return 0.08 * float64(gib) }
 
-// stockOf lays volumes of ours end to end, each less what LVM keeps of it.
-func stockOf(used, overhead int64, gibs ...int) trend.Volumes {
+// volumesOf lays volumes of ours end to end, each less what LVM keeps of it.
+func volumesOf(used, overhead int64, gibs ...int) trend.Volumes {
 	s := trend.Volumes{Used: used, Monthly: gp3, Room: trend.Room{Max: 8 * tib, Slots: 27 - len(gibs), MinGiB: 1, MaxGiB: 16384}}
 	for _, n := range gibs {
 		size := int64(n)*gib - overhead
@@ -22,10 +22,10 @@ func stockOf(used, overhead int64, gibs ...int) trend.Volumes {
 	return s
 }
 
-func drawStock(t *rapid.T) trend.Volumes {
+func drawVolumes(t *rapid.T) trend.Volumes {
 	width := rapid.IntRange(1, 4).Draw(t, "stripes")
 	gibs := rapid.SliceOfN(rapid.Map(rapid.IntRange(1, 200), func(n int) int { return n * width }), 1, 7).Draw(t, "volumes")
-	s := stockOf(0, int64(width)*4*mib, gibs...)
+	s := volumesOf(0, int64(width)*4*mib, gibs...)
 	s.Used = s.Size / 100 * rapid.Int64Range(0, 60).Draw(t, "% used")
 	for i := range s.Sets {
 		s.Sets[i].Ours = rapid.IntRange(0, 4).Draw(t, "foreign") < 4
@@ -60,7 +60,7 @@ func checkRelease(t *rapid.T, s trend.Volumes, r trend.Release) {
 
 func TestToKeepsEveryLimitAndMissesNoRelease(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		s := drawStock(t)
+		s := drawVolumes(t)
 		size := max(gib, s.Size/100*rapid.Int64Range(1, 110).Draw(t, "% of the size"))
 		best := s.Size // by releases alone, found by trying them all
 		for set := range 1 << len(s.Sets) {
@@ -99,7 +99,7 @@ func TestToPicks(t *testing.T) {
 		"a replacement for the only volume":              {[]int{500}, []int{0}, 100, 100},
 		"a replacement for the cheaper to move":          {[]int{100, 400}, []int{1}, 130, 30},
 	} {
-		r, ok := stockOf(50*gib, 4*mib, c.gibs...).To(int64(c.to) * gib)
+		r, ok := volumesOf(50*gib, 4*mib, c.gibs...).To(int64(c.to) * gib)
 		if !ok || !slices.Equal(r.Leaving, c.leaving) || r.NewGiB != c.newGiB {
 			t.Errorf("%s: got %+v, %v", name, r, ok)
 		}
@@ -108,13 +108,13 @@ func TestToPicks(t *testing.T) {
 
 func TestMovedCountsBothCopies(t *testing.T) {
 	// btrfs copies the quarter of the data that lies past the new end, and pvmove all of the first volume.
-	if r, _ := stockOf(80*gib, 0, 100, 300).To(300 * gib); r.Moved != 120*gib {
+	if r, _ := volumesOf(80*gib, 0, 100, 300).To(300 * gib); r.Moved != 120*gib {
 		t.Errorf("got %+v", r)
 	}
 }
 
 func TestInstanceStoreStays(t *testing.T) {
-	s := stockOf(gib, 4*mib, 280, 50)
+	s := volumesOf(gib, 4*mib, 280, 50)
 	s.Sets[0].GiB, s.Sets[0].Monthly = 0, 0
 	if r, ok := s.To(10 * gib); !ok || !slices.Equal(r.Leaving, []int{1}) || r.NewGiB != 0 {
 		t.Errorf("got %+v, %v", r, ok)

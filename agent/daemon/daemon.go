@@ -89,7 +89,7 @@ func Run(ctx context.Context, version string, paths Paths) error {
 	}()
 	reports := &reporting{agent: a, storage: paths.ledger("uplink")}
 	reports.follow(ctx, s.Server)
-	defer reports.farewell(ctx)
+	defer reports.sendFinal(ctx)
 	log.Info().Msgf("highwater-agent %s has started", version)
 	notify(systemd.SdNotifyReady)
 

@@ -13,9 +13,9 @@ import (
 	"highwater/internal/api"
 )
 
-const farewellTimeout = 3 * time.Second
+const finalReportTimeout = 3 * time.Second
 
-// reporting follows the server settings. Nothing that goes wrong in it is more than a condition.
+// reporting runs the uplink as the server settings say. Its failures only raise a condition.
 type reporting struct {
 	agent   *agent.Agent
 	storage state.Storage
@@ -39,7 +39,7 @@ func (r *reporting) follow(ctx context.Context, s settings.Server) {
 		r.uplink, err = uplink.New(r.agent, r.storage)
 	}
 	if err != nil {
-		r.agent.NoteServer("server-unreachable", err.Error(), "mend that, and reload")
+		r.agent.NoteServer("server-unreachable", err.Error(), "fix that, and reload")
 		return
 	}
 	r.link = uplink.Link{Server: s, As: func(token string) uplink.Server { return client.As(token) }}
@@ -56,14 +56,14 @@ func (r *reporting) follow(ctx context.Context, s settings.Server) {
 	}
 }
 
-// farewell tells the server if the whole instance is going down. If only the agent stops, its silence is news.
-func (r *reporting) farewell(ctx context.Context) {
+// sendFinal tells the server if the whole instance is shutting down. If only the agent stops, the node should show as silent.
+func (r *reporting) sendFinal(ctx context.Context) {
 	if r.stop == nil {
 		return
 	}
 	r.stop()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finalReportTimeout)
 	defer cancel()
 	system, _ := exec.CommandContext(ctx, "systemctl", "is-system-running").Output() // it exits with 1 unless all is well
-	r.uplink.Farewell(ctx, r.link, strings.TrimSpace(string(system)) == "stopping")
+	r.uplink.SendFinal(ctx, r.link, strings.TrimSpace(string(system)) == "stopping")
 }

@@ -30,16 +30,16 @@ type buffer struct {
 
 // sample takes a reading at each interval, and one after each event, so that a chart shows a growth when it happened.
 func (u *Uplink) sample(ctx context.Context) {
-	for news := false; ctx.Err() == nil; {
+	for changed := false; ctx.Err() == nil; {
 		u.buffer.add(u.agent.Status())
-		if news {
-			u.news.Send()
+		if changed {
+			u.changed.Send()
 		}
 		select {
 		case <-u.agent.News():
-			news = true
+			changed = true
 		case <-time.After(u.buffer.untilNext()):
-			news = false
+			changed = false
 		case <-ctx.Done():
 		}
 	}
@@ -56,15 +56,15 @@ func (b *buffer) add(s api.Status) {
 	defer b.mu.Unlock()
 	b.readings, b.next = append(b.readings, r), r.at.Add(time.Duration(b.interval.Load()))
 	if b.count += r.weight(); b.count > maxSamples {
-		b.thin()
+		b.downsample()
 	}
 }
 
 // weight counts a reading without samples too: it is what makes a node with no mount report.
 func (r reading) weight() int { return max(1, len(r.samples)) }
 
-// thin spaces the readings more widely, so that they still span the whole outage.
-func (b *buffer) thin() {
+// downsample spaces the readings more widely, so that they still span the whole outage.
+func (b *buffer) downsample() {
 	b.drop(func(r reading) bool { return time.Since(r.at) > api.MaxSampleAge-time.Hour })
 	newest := b.readings[len(b.readings)-1].at
 	for gap := time.Duration(b.interval.Load()); b.count > maxSamples*3/4 && len(b.readings) > 2; gap += gap / 4 {

@@ -10,11 +10,11 @@ import (
 )
 
 const (
-	// remembered is far more commands than the server hands out before it hears of the first.
-	remembered = 128
-	maxRunning = 16
-	maxSteps   = 40
-	maxText    = 600
+	// maxCommands is how many commands are recorded: far more than the server sends before the first is acknowledged.
+	maxCommands = 128
+	maxRunning  = 16
+	maxSteps    = 40
+	maxText     = 600
 	// maxQueue is how long a command waits behind other work on its mount.
 	maxQueue = 10 * time.Minute
 )
@@ -34,7 +34,7 @@ func (u *Uplink) begin(ctx context.Context, a api.Assignment) {
 			return
 		}
 		fresh = true
-		r.Commands = append(r.Commands[max(0, len(r.Commands)-remembered+1):], command{CommandUpdate: api.CommandUpdate{ID: a.ID, State: api.Running}})
+		r.Commands = append(r.Commands[max(0, len(r.Commands)-maxCommands+1):], command{CommandUpdate: api.CommandUpdate{ID: a.ID, State: api.Running}})
 	})
 	if err != nil || !fresh {
 		return // unrecorded, it is left to expire
@@ -44,7 +44,7 @@ func (u *Uplink) begin(ctx context.Context, a api.Assignment) {
 	busy := len(u.steps) > maxRunning
 	u.mu.Unlock()
 	switch {
-	// A server that has fallen into the wrong hands can make a node spend up to its limits, but not destroy anything.
+	// A compromised server can make a node spend up to its limits, but not destroy anything.
 	case !slices.Contains([]api.Verb{api.Expand, api.Pause, api.Resume}, a.Command.Verb):
 		u.end(a.ID, api.Result{}, fmt.Errorf("this agent takes no %q from the server", a.Command.Verb))
 	case busy:
@@ -65,7 +65,7 @@ func (u *Uplink) run(ctx context.Context, a api.Assignment) {
 		if len(u.steps[a.ID]) < maxSteps {
 			u.steps[a.ID] = append(u.steps[a.ID], clip(step))
 		}
-		u.news.Send()
+		u.changed.Send()
 	})
 	u.end(a.ID, result, err)
 }
@@ -84,10 +84,10 @@ func (u *Uplink) end(id string, result api.Result, failure error) {
 			r.Commands[i].CommandUpdate = update
 		}
 	})
-	u.news.Send()
+	u.changed.Send()
 }
 
-// updates is the word on each command whose end the server has not heard of.
+// updates is the state of each command whose end the server has not acknowledged.
 func (u *Uplink) updates() (updates []api.CommandUpdate) {
 	u.mu.Lock()
 	defer u.mu.Unlock()

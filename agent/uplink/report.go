@@ -15,7 +15,7 @@ import (
 // report sends one report, and says whether more is waiting.
 func (u *Uplink) report(ctx context.Context, server Server, link Link, ending bool) (more bool, err error) {
 	select {
-	case <-u.news: // this report covers it
+	case <-u.changed: // this report covers it
 	default:
 	}
 	now := time.Now()

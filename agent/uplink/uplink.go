@@ -18,11 +18,11 @@ import (
 
 const (
 	firstInterval = 10 * time.Second
-	// gather is how long news waits for more, which keeps a busy node within the server's rate limit.
-	gather = 400 * time.Millisecond
-	// grace is how long the server may be away before that is a condition.
-	grace   = time.Minute
-	maxWait = 30 * time.Second
+	// batchDelay is how long a report waits for further changes, which keeps a busy node within the server's rate limit.
+	batchDelay = 400 * time.Millisecond
+	// unreachableAfter is how long the server may be unreachable before a condition is raised.
+	unreachableAfter = time.Minute
+	maxWait          = 30 * time.Second
 )
 
 // Agent is what the uplink needs of the agent.
@@ -56,10 +56,10 @@ type record struct {
 
 // Uplink is an agent's link to the central service. What it has buffered outlasts a change of settings.
 type Uplink struct {
-	agent  Agent
-	record *state.Document[record]
-	buffer buffer
-	news   wait.Signal
+	agent   Agent
+	record  *state.Document[record]
+	buffer  buffer
+	changed wait.Signal
 
 	mu sync.Mutex
 	// steps are those of the commands that are running.
@@ -77,7 +77,7 @@ func New(agent Agent, storage state.Storage) (*Uplink, error) {
 	if err != nil {
 		return nil, err
 	}
-	u := &Uplink{agent: agent, record: doc, news: wait.NewSignal(), steps: map[string][]string{}}
+	u := &Uplink{agent: agent, record: doc, changed: wait.NewSignal(), steps: map[string][]string{}}
 	u.buffer.interval.Store(int64(firstInterval))
 	return u, doc.Update(endInterrupted)
 }
@@ -103,7 +103,7 @@ func (u *Uplink) Run(ctx context.Context, link Link) {
 			retry.Reset()
 			continue
 		}
-		u.complain(err, time.Since(worked))
+		u.raiseCondition(err, time.Since(worked))
 		delay := retry.NextBackOff()
 		if r, ok := errors.AsType[*api.Refusal](err); ok {
 			delay += r.RetryAfter
@@ -129,13 +129,13 @@ func (u *Uplink) exchange(ctx context.Context, link Link) error {
 		return err
 	}
 	if u.agent.NoteServer("", "", ""); more {
-		_ = wait.Sleep(ctx, gather)
+		_ = wait.Sleep(ctx, batchDelay)
 		return nil
 	}
-	return u.await(ctx, server)
+	return u.longPoll(ctx, server)
 }
 
-// connect waits for the instance's identity, so that a clone never speaks as its original.
+// connect waits for the instance's identity, so that a clone never reports as the instance that it was copied from.
 func (u *Uplink) connect(ctx context.Context, link Link) (Server, error) {
 	instance := u.agent.Status().Instance.ID
 	if instance == "" {
@@ -182,16 +182,16 @@ func (u *Uplink) enrol(ctx context.Context, link Link) error {
 	return u.record.Update(func(r *record) { r.Secret, r.Offered, r.Delivered = r.Offered, "", "" })
 }
 
-// await holds the inbox open until the next sample is taken. News breaks it off.
-func (u *Uplink) await(ctx context.Context, server Server) error {
+// longPoll waits for commands until the next sample is taken, or until there is a change to report.
+func (u *Uplink) longPoll(ctx context.Context, server Server) error {
 	poll, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	defer cancel()
 	watching.Go(func() {
 		select {
-		case <-u.news:
-			_ = wait.Sleep(poll, gather)
+		case <-u.changed:
+			_ = wait.Sleep(poll, batchDelay)
 			cancel()
 		case <-poll.Done():
 		}
@@ -206,28 +206,28 @@ func (u *Uplink) await(ctx context.Context, server Server) error {
 			for _, a := range inbox.Commands {
 				u.begin(ctx, a)
 			}
-			_ = wait.Sleep(ctx, gather)
+			_ = wait.Sleep(ctx, batchDelay)
 			return nil
 		}
-		_ = wait.Sleep(poll, gather-time.Since(asked)) // a server that does not wait must not be hammered
+		_ = wait.Sleep(poll, batchDelay-time.Since(asked)) // a server that does not wait must not be hammered
 	}
 	return nil
 }
 
-// Farewell sends what is left, and says whether the instance is ending.
-func (u *Uplink) Farewell(ctx context.Context, link Link, ending bool) {
+// SendFinal sends what is left, and says whether the instance is ending.
+func (u *Uplink) SendFinal(ctx context.Context, link Link, ending bool) {
 	if r := u.record.Get(); r.Secret != "" && r.Instance == u.agent.Status().Instance.ID {
 		_, _ = u.report(ctx, link.As(r.Secret), link, ending) // else the events wait for the next start, and the node shows as silent
 	}
 }
 
-func (u *Uplink) complain(err error, lasted time.Duration) {
+func (u *Uplink) raiseCondition(err error, lasted time.Duration) {
 	switch status := api.StatusOf(err); {
 	case errors.Is(err, errNoToken), status == http.StatusUnauthorized, status == http.StatusForbidden:
 		u.agent.NoteServer("not-enrolled", err.Error(), "put a valid enrolment token in the file that server.token_file names")
 	case status == http.StatusConflict:
 		u.agent.NoteServer("not-enrolled", err.Error(), "remove the other node on the dashboard, or set another server.name")
-	case lasted > grace:
+	case lasted > unreachableAfter:
 		u.agent.NoteServer("server-unreachable", err.Error(), "check server.url and the server; growth goes on, and reports are buffered")
 	}
 }

@@ -29,7 +29,7 @@ type rig struct {
 
 	instance, condition string
 	history             state.History
-	news                chan struct{}
+	changed             chan struct{}
 	stored              []byte
 	ran                 []api.Command
 
@@ -50,7 +50,7 @@ func simulate(t *testing.T, test func(r *rig)) {
 		t.Fatal(err)
 	}
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t: t, tokenFile: tokenFile, instance: "i-1", news: make(chan struct{}, 1), secrets: map[string]string{}, outcomes: map[string]api.CommandUpdate{}}
+		r := &rig{t: t, tokenFile: tokenFile, instance: "i-1", changed: make(chan struct{}, 1), secrets: map[string]string{}, outcomes: map[string]api.CommandUpdate{}}
 		r.setOutage(false)
 		r.start()
 		test(r)
@@ -84,7 +84,7 @@ func (r *rig) start() {
 
 func (r *rig) Load() ([]byte, error) { defer r.locked()(); return r.stored, nil }
 func (r *rig) Save(doc []byte) error { defer r.locked()(); r.stored = doc; return nil }
-func (r *rig) News() <-chan struct{} { return r.news }
+func (r *rig) News() <-chan struct{} { return r.changed }
 
 func (r *rig) NoteServer(name, _, _ string) { defer r.locked()(); r.condition = name }
 
@@ -108,7 +108,7 @@ func (r *rig) publish(id int) {
 	defer r.locked()()
 	r.history.Add(api.Event{ID: fmt.Sprint(id)})
 	select {
-	case r.news <- struct{}{}:
+	case r.changed <- struct{}{}:
 	default:
 	}
 }

@@ -46,13 +46,13 @@ type World struct {
 	PublicURL string
 }
 
-// Alerter decides what is firing, and delivers the news. It is not safe for concurrent use.
+// Alerter decides what is firing, and sends the notifications. It is not safe for concurrent use.
 type Alerter struct {
 	settings Settings
 	docs     Documents
 	log      zerolog.Logger
 	client   *http.Client
-	couriers []*courier
+	senders  []*sender
 
 	// state is nil until it is loaded, and again after a failed save.
 	state   *state
@@ -67,7 +67,7 @@ type state struct {
 	// Outbox is oldest first, and ends with the notification numbered Last.
 	Outbox []notification `json:"outbox"`
 	Last   int64          `json:"last"`
-	// Delivered is the number of the last notification that each webhook took, by its fingerprint.
+	// Delivered is the number of the last notification that each webhook accepted, by its fingerprint.
 	Delivered map[string]int64 `json:"delivered"`
 }
 
@@ -78,7 +78,7 @@ func New(s Settings, docs Documents, log zerolog.Logger) *Alerter {
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 	for i, w := range s.Webhooks {
-		a.couriers = append(a.couriers, newCourier(i, w))
+		a.senders = append(a.senders, newSender(i, w))
 	}
 	return a
 }
@@ -118,7 +118,7 @@ func (a *Alerter) load(ctx context.Context) error {
 	if _, err := a.docs.LoadDocument(ctx, stateDocument, s); err != nil {
 		return fmt.Errorf("load the alerts: %w", err)
 	}
-	s.enlist(a.couriers)
+	s.registerWebhooks(a.senders)
 	a.state, a.shown = s, nil
 	return nil
 }

@@ -41,7 +41,7 @@ type firing struct {
 
 // timers are lost with the leader, which only delays an alert.
 type timers struct {
-	// By key: since when news has been waiting, since when a cause has been gone, and when an alert cleared.
+	// By key: since when an alert has been pending, since when its cause has been gone, and when it cleared.
 	raised, gone, cleared map[string]time.Time
 	sent                  map[topic]time.Time
 }
@@ -60,14 +60,14 @@ func (a *Alerter) decide(seen findings, w World) bool {
 		since := now.Sub(a.timers.sent[t])
 		return since >= groupEvery || t == topic{statusFiring, KindWillFill} && since >= willFillEvery
 	}
-	for _, key := range a.over(seen, now) {
+	for _, key := range a.toResolve(seen, now) {
 		if t := (topic{statusResolved, a.state.Firing[key].Kind}); open(t) {
 			news[t] = append(news[t], resolution(key, a.state.Firing[key], seen))
 			a.timers.cleared[key] = now
 			delete(a.state.Firing, key)
 		}
 	}
-	for _, alert := range a.lasting(seen, now) {
+	for _, alert := range a.toFire(seen, now) {
 		old, t := a.state.Firing[alert.Key], topic{statusFiring, alert.Kind}
 		if !open(t) || old == nil && len(a.state.Firing) >= maxFiring && alert.Key != tooManyKey {
 			continue
@@ -98,8 +98,8 @@ func (a *Alerter) decide(seen findings, w World) bool {
 	return len(news) > 0
 }
 
-// over lists the alerts whose cause has been gone long enough.
-func (a *Alerter) over(seen findings, now time.Time) (keys []string) {
+// toResolve lists the alerts whose cause has been gone long enough.
+func (a *Alerter) toResolve(seen findings, now time.Time) (keys []string) {
 	if len(seen.byKey) > maxFiring && len(a.state.Firing) >= maxFiring {
 		seen.add(finding{Alert: api.Alert{
 			Key: tooManyKey, Kind: KindTooMany, Severity: api.Critical,
@@ -123,8 +123,8 @@ func (a *Alerter) over(seen findings, now time.Time) (keys []string) {
 	return keys
 }
 
-// lasting lists the causes that are new or have got worse, and have stayed so long enough.
-func (a *Alerter) lasting(seen findings, now time.Time) (alerts []api.Alert) {
+// toFire lists the causes that are new or have got worse, and have stayed so long enough.
+func (a *Alerter) toFire(seen findings, now time.Time) (alerts []api.Alert) {
 	raised := map[string]time.Time{}
 	for key, found := range seen.byKey {
 		if old := a.state.Firing[key]; found.holding || seen.frozen(found.Kind, found.NodeID) || old != nil && urgency(found.Kind) <= urgency(old.Kind) {
@@ -151,8 +151,8 @@ func (f *firing) nodeID(key string) string {
 	return key[:max(0, strings.LastIndexByte(key, '/'))]
 }
 
-// recall rebuilds an alert whose cause does not show any more.
-func (f *firing) recall(key string) api.Alert {
+// rebuild rebuilds an alert whose cause does not show any more.
+func (f *firing) rebuild(key string) api.Alert {
 	alert := api.Alert{
 		Key: key, Kind: f.Kind, Severity: severityOf(f.Kind), Summary: f.Subject, Since: time.Unix(f.Since, 0).UTC(),
 		NodeID: f.nodeID(key), Node: f.Node, Cluster: f.Cluster, Simulated: f.Simulated, Warehouse: f.Warehouse,
@@ -164,7 +164,7 @@ func (f *firing) recall(key string) api.Alert {
 }
 
 func resolution(key string, entry *firing, seen findings) api.Alert {
-	alert := entry.recall(key)
+	alert := entry.rebuild(key)
 	if _, there := seen.silent[alert.NodeID]; alert.NodeID != "" && !there {
 		alert.Summary = "Over, since the node has ended: " + alert.Summary
 	} else {
@@ -192,7 +192,7 @@ func (a *Alerter) list(seen findings) api.AlertList {
 	for key, entry := range a.state.Firing {
 		found, ok := seen.byKey[key]
 		if !ok {
-			found.Alert = entry.recall(key)
+			found.Alert = entry.rebuild(key)
 		}
 		found.Since = time.Unix(entry.Since, 0).UTC()
 		alerts = append(alerts, found.Alert)

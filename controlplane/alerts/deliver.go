@@ -31,66 +31,66 @@ const (
 	maxBackoff = 5 * time.Minute
 )
 
-// courier serves one webhook, with at most one batch on its way.
-type courier struct {
+// sender serves one webhook, with at most one batch on its way.
+type sender struct {
 	hook Webhook
 	// Neither name nor fingerprint gives the address away.
 	name, fingerprint string
 
-	// trip is nil unless a batch is on its way, and is closed once result is set.
-	trip   chan struct{}
-	result outcome
-	// took is the last notification that the webhook took, which outlasts a failed save.
-	took    string
-	failure error
-	backoff *backoff.ExponentialBackOff
-	due     time.Time
+	// inFlight is nil unless a batch is on its way, and is closed once result is set.
+	inFlight chan struct{}
+	result   outcome
+	// delivered is the last notification that the webhook accepted. It is kept here in case a save fails.
+	delivered string
+	failure   error
+	backoff   *backoff.ExponentialBackOff
+	due       time.Time
 }
 
 // outcome is how a batch went.
 type outcome struct {
-	took       string
+	delivered  string
 	err        error
 	retryAfter time.Duration
 }
 
-func newCourier(index int, w Webhook) *courier {
+func newSender(index int, w Webhook) *sender {
 	retry := wait.Backoff(minBackoff, maxBackoff)
 	retry.RandomizationFactor = 0 // only the leader sends, so there are no retries to spread out
-	return &courier{hook: w, backoff: retry, name: fmt.Sprintf("webhook %d", index+1), fingerprint: digest(w.URL + "\n" + w.URLFile)}
+	return &sender{hook: w, backoff: retry, name: fmt.Sprintf("webhook %d", index+1), fingerprint: digest(w.URL + "\n" + w.URLFile)}
 }
 
 // dispatch starts a batch for each webhook that is due one. The outbox must have been saved.
 func (a *Alerter) dispatch(ctx context.Context, w World) {
-	var trips []chan struct{}
-	for _, c := range a.couriers {
+	var batches []chan struct{}
+	for _, c := range a.senders {
 		waiting := a.state.waiting(c.fingerprint)
-		if c.trip != nil || len(waiting) == 0 || w.Now.Before(c.due) && c.due.Sub(w.Now) <= maxBackoff {
+		if c.inFlight != nil || len(waiting) == 0 || w.Now.Before(c.due) && c.due.Sub(w.Now) <= maxBackoff {
 			continue
 		}
-		batch, trip := slices.Clone(waiting[:min(len(waiting), maxBatch)]), make(chan struct{})
+		batch, inFlight := slices.Clone(waiting[:min(len(waiting), maxBatch)]), make(chan struct{})
 		missed := batch[0].Number - a.state.Delivered[c.fingerprint] - 1
-		c.trip, trips = trip, append(trips, trip)
+		c.inFlight, batches = inFlight, append(batches, inFlight)
 		go func() {
-			defer close(trip)
-			c.result = a.carry(ctx, c.hook, batch, missed, w.PublicURL)
+			defer close(inFlight)
+			c.result = a.sendBatch(ctx, c.hook, batch, missed, w.PublicURL)
 		}()
 	}
-	patience := time.After(stepWait)
-	for _, trip := range trips {
+	timeout := time.After(stepWait)
+	for _, inFlight := range batches {
 		select {
-		case <-trip:
-		case <-patience:
+		case <-inFlight:
+		case <-timeout:
 			return
 		}
 	}
 }
 
-// collect hears how the batches went that have ended, and says whether the state changed.
+// collect reads the results of the batches that have ended, and says whether the state changed.
 func (a *Alerter) collect(now time.Time) (changed bool) {
-	for _, c := range a.couriers {
+	for _, c := range a.senders {
 		select {
-		case <-c.trip:
+		case <-c.inFlight:
 			if c.result.err != nil && c.failure == nil {
 				a.log.Error().Msgf("%s: %v; its notifications wait", c.name, c.result.err)
 			} else if c.result.err == nil && c.failure != nil {
@@ -99,15 +99,15 @@ func (a *Alerter) collect(now time.Time) (changed bool) {
 			c.settle(now)
 		default:
 		}
-		changed = a.state.markDelivered(c.fingerprint, c.took) || changed
+		changed = a.state.markDelivered(c.fingerprint, c.delivered) || changed
 	}
 	return changed
 }
 
-func (c *courier) settle(now time.Time) {
+func (c *sender) settle(now time.Time) {
 	r := c.result
-	c.trip, c.took, c.failure = nil, cmp.Or(r.took, c.took), r.err
-	if r.took != "" {
+	c.inFlight, c.delivered, c.failure = nil, cmp.Or(r.delivered, c.delivered), r.err
+	if r.delivered != "" {
 		c.backoff.Reset()
 	}
 	if r.err != nil {
@@ -115,9 +115,9 @@ func (c *courier) settle(now time.Time) {
 	}
 }
 
-// carry sends a batch in order, until one fails or ctx ends. A request that has begun is left to finish,
+// sendBatch sends a batch in order, until one fails or ctx ends. A request that has begun is left to finish,
 // since breaking it off would leave unknown whether it arrived.
-func (a *Alerter) carry(ctx context.Context, hook Webhook, batch []notification, missed int64, publicURL string) (out outcome) {
+func (a *Alerter) sendBatch(ctx context.Context, hook Webhook, batch []notification, missed int64, publicURL string) (out outcome) {
 	address, err := hook.address()
 	if err != nil {
 		return outcome{err: err}
@@ -133,7 +133,7 @@ func (a *Alerter) carry(ctx context.Context, hook Webhook, batch []notification,
 		if out.err = err; err != nil {
 			break
 		}
-		out.took, missed = n.ID, 0
+		out.delivered, missed = n.ID, 0
 	}
 	return out
 }
@@ -179,7 +179,7 @@ func causeOf(err error) string {
 
 func (a *Alerter) deliveryError() string {
 	var parts []string
-	for _, c := range a.couriers {
+	for _, c := range a.senders {
 		if c.failure == nil {
 			continue
 		}

@@ -160,18 +160,18 @@ func TestOverHTTP(t *testing.T) {
 		}
 		return Webhook{URLFile: filepath.Join(dir, name), Format: FormatSlack}
 	}
-	carry := func(w Webhook) error {
+	sendBatch := func(w Webhook) error {
 		n := notification{ID: "ID", Kind: KindSpend, Count: 1, Alerts: []api.Alert{{Summary: "too much"}}}
-		return New(Settings{}, nil, zerolog.Nop()).carry(t.Context(), w, []notification{n}, 0, "").err
+		return New(Settings{}, nil, zerolog.Nop()).sendBatch(t.Context(), w, []notification{n}, 0, "").err
 	}
-	if err := carry(file("good", "\ufeff"+server.URL+"/"+secret+"\r\n")); err != nil {
+	if err := sendBatch(file("good", "\ufeff"+server.URL+"/"+secret+"\r\n")); err != nil {
 		t.Fatal(err)
 	}
 	if request := <-got; !strings.HasPrefix(request, `POST application/json ID {"mrkdwn":false,"text":"Highwater WARNING`) {
 		t.Errorf("got %s", request)
 	}
 	fails := func(w Webhook, want string) {
-		if err := carry(w); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), secret) {
+		if err := sendBatch(w); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), secret) {
 			t.Errorf("got %v, want %q and no secret", err, want)
 		}
 	}

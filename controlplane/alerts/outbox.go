@@ -38,17 +38,17 @@ func (s *state) post(t topic, alerts []api.Alert, now time.Time) notification {
 	return n
 }
 
-// enlist gives each webhook its place in the outbox. A new one starts at the end, unless it replaces another:
-// a mended address gets what the broken one missed.
-func (s *state) enlist(couriers []*courier) {
+// registerWebhooks gives each webhook its position in the outbox. A new one starts at the end, unless it replaces another:
+// a corrected address gets what the wrong one missed.
+func (s *state) registerWebhooks(senders []*sender) {
 	start := s.Last
 	for fingerprint, number := range s.Delivered {
-		if !slices.ContainsFunc(couriers, func(c *courier) bool { return c.fingerprint == fingerprint }) {
+		if !slices.ContainsFunc(senders, func(c *sender) bool { return c.fingerprint == fingerprint }) {
 			start = min(start, number)
 		}
 	}
 	delivered := map[string]int64{}
-	for _, c := range couriers {
+	for _, c := range senders {
 		number, known := s.Delivered[c.fingerprint]
 		if !known {
 			number = start
@@ -67,7 +67,7 @@ func (s *state) waiting(fingerprint string) []notification {
 	return s.Outbox[i:]
 }
 
-// markDelivered says whether it is news that a webhook has taken a notification.
+// markDelivered records that a webhook accepted a notification, and says whether that changed the state.
 func (s *state) markDelivered(fingerprint, id string) bool {
 	for _, n := range s.waiting(fingerprint) {
 		if n.ID == id {
@@ -78,7 +78,7 @@ func (s *state) markDelivered(fingerprint, id string) bool {
 	return false
 }
 
-// trim drops what every webhook has taken, and then the oldest of what is over the bound.
+// trim drops what every webhook has accepted, and then the oldest of what is over the bound.
 func (s *state) trim() {
 	taken := s.Last
 	for _, number := range s.Delivered {

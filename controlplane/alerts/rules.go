@@ -29,13 +29,13 @@ const (
 )
 
 const (
-	// crowdedPercent is the use from which a mount that cannot grow keeps its alert, though nothing fills: its writers may have failed.
-	crowdedPercent = 90
+	// nearlyFullPercent is the use from which a mount that cannot grow keeps its alert, though nothing fills: its writers may have failed.
+	nearlyFullPercent = 90
 	// clearShare is how far under its limit a figure of the fleet must fall to clear.
 	clearShare = 0.95
-	// blockedFor is how long a blocked set of orphans is taken for a growth or a move in progress.
+	// blockedFor is how long a blocked set of orphans is assumed to be a growth or a move in progress.
 	blockedFor = time.Hour
-	// sweepFailsFor is how long the sweep may fail unremarked.
+	// sweepFailsFor is how long the orphan sweep may fail before an alert fires.
 	sweepFailsFor = 15 * time.Minute
 )
 
@@ -157,7 +157,7 @@ func (a *Alerter) examineNode(f findings, n NodeView, now time.Time) {
 		if c, ok := fault(m.Conditions); ok {
 			add(slot, growthFailing(m.Path, c))
 		}
-		if key := n.Node.ID + "/" + slot; a.state.Firing[key] != nil && unproven(outlook) {
+		if key := n.Node.ID + "/" + slot; a.state.Firing[key] != nil && notKnownSafe(outlook) {
 			f.held[key], inDanger = true, inDanger || a.state.Firing[key].Kind == KindWillFill
 		}
 	}
@@ -170,10 +170,10 @@ func (a *Alerter) examineNode(f findings, n NodeView, now time.Time) {
 	}
 }
 
-// unproven says that a mount shows no danger, and is not known to be safe either.
-func unproven(o api.Outlook) bool {
+// notKnownSafe says that a mount shows no danger, and is not known to be safe either.
+func notKnownSafe(o api.Outlook) bool {
 	blocker, blocked := o.Blocker()
-	return o.Mount.Usage == nil || blocked && (blocker.Name != "paused" || o.Mount.Usage.Percent() >= crowdedPercent)
+	return o.Mount.Usage == nil || blocked && (blocker.Name != "paused" || o.Mount.Usage.Percent() >= nearlyFullPercent)
 }
 
 // willFill waits for at most a quarter of the time that is left.

@@ -43,9 +43,9 @@ func TestEachKindFiresOnceAndClearsOnce(t *testing.T) {
 
 				r.nodes, r.world = healthy(2), World{}
 				r.restart()
-				over := r.expect(time.Hour, "resolved "+kind+" 1")[0].Alerts[0]
-				over.Summary, over.Cure, over.Path = fired.Summary, fired.Cure, fired.Path
-				r.equal(over, fired)
+				toResolve := r.expect(time.Hour, "resolved "+kind+" 1")[0].Alerts[0]
+				toResolve.Summary, toResolve.Cure, toResolve.Path = fired.Summary, fired.Cure, fired.Path
+				r.equal(toResolve, fired)
 				r.equal(r.current(), api.AlertList{Alerts: []api.Alert{}})
 			})
 		})

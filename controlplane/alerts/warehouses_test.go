@@ -16,8 +16,8 @@ func TestAWarehousesFaultsFireOnceAndClearOnce(t *testing.T) {
 		r.equal([]string{fired.URL, fired.Alerts[0].Summary}, []string{"https://hw.test/warehouses/bi", "Warehouse bi (simulated), demand-unknown: refused"})
 		r.restart()
 		r.world.Warehouses[0] = api.Warehouse{Name: "bi", Control: api.WarehouseControl{Paused: true, Since: new(time.Now())}}
-		over := r.expect(3*time.Hour, "resolved warehouse-failing 1")[0]
-		r.equal([]string{over.URL, over.Alerts[0].Summary}, []string{fired.URL, "Over: " + fired.Alerts[0].Summary})
+		toResolve := r.expect(3*time.Hour, "resolved warehouse-failing 1")[0]
+		r.equal([]string{toResolve.URL, toResolve.Alerts[0].Summary}, []string{fired.URL, "Over: " + fired.Alerts[0].Summary})
 		r.contains(r.expect(2*time.Hour, "firing warehouse-stuck 1")[0].Alerts[0].Cure, "warehouse resume bi")
 	})
 }

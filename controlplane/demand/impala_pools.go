@@ -64,7 +64,7 @@ func (s *impala) queries(views []impalaView) (d warehouse.Demand, err error) {
 			l.maxRequests = max(l.maxRequests, p.MaxRequests)
 			if isImpalaPoolLimit(p.HeadReason) {
 				l.poolLimit = p.HeadReason
-			} else if v.blamesCoordinator(p.HeadReason) {
+			} else if v.coordinatorIsLimit(p.HeadReason) {
 				bottlenecks[p.Name] = p.HeadReason
 			}
 			loads[p.Name] = l
@@ -139,8 +139,8 @@ func isImpalaPoolLimit(reason string) bool {
 		!strings.Contains(reason, "calculated as")
 }
 
-// blamesCoordinator reports whether the host that lacks memory or slots is a dedicated coordinator.
-func (v impalaView) blamesCoordinator(reason string) bool {
+// coordinatorIsLimit reports whether the host that lacks memory or slots is a dedicated coordinator.
+func (v impalaView) coordinatorIsLimit(reason string) bool {
 	return slices.ContainsFunc(v.Backends, func(b impalaBackend) bool {
 		return b.Coordinator && !b.Executor && strings.Contains(reason, "on host "+b.Address+".")
 	})

@@ -39,13 +39,13 @@ func (t *trino) Drain(ctx context.Context, group warehouse.Supply) (bool, error)
 	workers := make([]trinoWorker, len(members))
 	var asking sync.WaitGroup
 	for i, m := range members {
-		asking.Go(func() { workers[i] = t.dismiss(ctx, m.Hosts[0]) })
+		asking.Go(func() { workers[i] = t.requestDrain(ctx, m.Hosts[0]) })
 	}
 	asking.Wait()
 	nodes, err := t.nodes(ctx, append(slices.Clip(t.groups), group))
 	settled, faults := true, []error{err}
 	for i, m := range members {
-		ok, err := t.settled(trinoMember{group.Index, m.Name}, workers[i], nodes.known && !nodes.strangers && !trinoMemberAt(m, nodes.answering...))
+		ok, err := t.settled(trinoMember{group.Index, m.Name}, workers[i], nodes.known && !nodes.unknownWorkers && !trinoMemberAt(m, nodes.answering...))
 		if settled = settled && ok; err != nil && len(faults) < 4 {
 			faults = append(faults, fmt.Errorf("worker %s: %w", m.Name, err))
 		}
@@ -96,8 +96,8 @@ func (t *trino) unused(ctx context.Context, group warehouse.Supply, workers []tr
 	return true, nil
 }
 
-// dismiss asks an active worker to drain, or in releases that cannot, to shut down.
-func (t *trino) dismiss(ctx context.Context, host string) (w trinoWorker) {
+// requestDrain asks an active worker to drain, or in releases that cannot, to shut down.
+func (t *trino) requestDrain(ctx context.Context, host string) (w trinoWorker) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	c, err := t.worker(host)

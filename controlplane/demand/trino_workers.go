@@ -24,8 +24,8 @@ type trinoNodes struct {
 	known bool
 	// listed includes workers that have exited, and answering does not.
 	listed, answering []string
-	// strangers is true if an answering worker is no group's member, which it may be under another name.
-	strangers bool
+	// unknownWorkers is true if an answering worker is no group's member, which it may be under another name.
+	unknownWorkers bool
 }
 
 func (t *trino) nodes(ctx context.Context, groups []warehouse.Supply) (trinoNodes, error) {
@@ -45,7 +45,7 @@ func (t *trino) nodes(ctx context.Context, groups []warehouse.Supply) (trinoNode
 		nodes.listed = append(nodes.listed, node.URI)
 		if ratio, _ := node.Failure.(float64); ratio <= trinoFailureRatio {
 			nodes.answering = append(nodes.answering, node.URI)
-			nodes.strangers = nodes.strangers || !slices.ContainsFunc(groups, func(g warehouse.Supply) bool { return trinoGroupAt(g, node.URI) })
+			nodes.unknownWorkers = nodes.unknownWorkers || !slices.ContainsFunc(groups, func(g warehouse.Supply) bool { return trinoGroupAt(g, node.URI) })
 		}
 	}
 	return nodes, nil
@@ -53,7 +53,7 @@ func (t *trino) nodes(ctx context.Context, groups []warehouse.Supply) (trinoNode
 
 // absent finds the groups with a worker that has not announced itself.
 func (n trinoNodes) absent(groups []warehouse.Supply) map[int]bool {
-	if !n.known || n.strangers {
+	if !n.known || n.unknownWorkers {
 		return nil
 	}
 	absent := map[int]bool{}

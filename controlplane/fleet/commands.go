@@ -25,7 +25,7 @@ func (f *Fleet) Order(ctx context.Context, nodeID string, r api.CommandRequest, 
 	}
 	queued, err := f.store.CreateCommand(ctx, store.Order{NodeID: n.ID, Key: r.Key, Command: command, Actor: actor, Lifetime: f.settings.CommandLifetime})
 	if err == nil {
-		f.inboxes.ring(false, n.ID)
+		f.inboxes.notify(false, n.ID)
 	}
 	return queued, err
 }

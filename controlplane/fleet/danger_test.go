@@ -21,7 +21,7 @@ func TestTheListAndTheNodesPageAgreeOnDanger(t *testing.T) {
 		r.send(name, report)
 	}
 	for range 2 { // live, then silent
-		for n := range r.look().Nodes() {
+		for n := range r.pending().Nodes() {
 			page := must(r.Node(t.Context(), n.ID)).Mounts[0].Conditions
 			critical := slices.DeleteFunc(page, func(c api.Condition) bool { return c.Severity != api.Critical })
 			if name := want[n.Name]; name == "" && (n.Severity == api.Critical || len(critical) > 0) ||

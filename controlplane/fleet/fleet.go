@@ -40,7 +40,7 @@ type Fleet struct {
 	mu           sync.RWMutex
 	members      map[string]*member
 	byCredential map[store.Hash]*member
-	hearing      hearing
+	availability availability
 	refreshed    time.Time
 
 	viewing sync.Mutex // guards view
@@ -57,7 +57,7 @@ func New(ctx context.Context, db *store.Store, s *settings.Settings, log zerolog
 	return f, f.Refresh(ctx)
 }
 
-// Run follows the database until ctx ends, and then lets go of every node that waits for commands.
+// Run keeps the mirror current until ctx ends, and then ends every long poll.
 func (f *Fleet) Run(ctx context.Context) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
@@ -77,8 +77,8 @@ func (f *Fleet) Run(ctx context.Context) {
 func (f *Fleet) Refresh(ctx context.Context) error {
 	f.refreshing.Lock()
 	defer f.refreshing.Unlock()
-	var heard hearing
-	if _, err := f.store.LoadDocument(ctx, hearingDocument, &heard); err != nil {
+	var uptime availability
+	if _, err := f.store.LoadDocument(ctx, availabilityDocument, &uptime); err != nil {
 		return err
 	}
 	changes, err := f.feed.Next(ctx)
@@ -98,7 +98,7 @@ func (f *Fleet) Refresh(ctx context.Context) error {
 	for _, m := range changed {
 		f.members[m.ID], f.byCredential[m.Credential] = m, m
 	}
-	f.hearing, f.refreshed = heard, f.now()
+	f.availability, f.refreshed = uptime, f.now()
 	return nil
 }
 
@@ -142,7 +142,7 @@ func (f *Fleet) Node(ctx context.Context, id string) (api.NodeDetail, error) {
 		return api.NodeDetail{}, err
 	}
 	f.mu.RLock()
-	heard := f.hearing
+	uptime := f.availability
 	f.mu.RUnlock()
-	return f.detail(f.memberOf(n, nil), f.presence(n, heard, f.now())), nil
+	return f.detail(f.memberOf(n, nil), f.presence(n, uptime, f.now())), nil
 }

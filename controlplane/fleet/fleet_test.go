@@ -81,7 +81,7 @@ func (r *rig) up(seconds int64) {
 
 func (r *rig) down(seconds int64) { r.clock.Add(seconds) }
 
-func (r *rig) look() *Snapshot {
+func (r *rig) pending() *Snapshot {
 	if err := r.Refresh(r.t.Context()); err != nil {
 		r.t.Fatal(err)
 	}
@@ -109,7 +109,7 @@ func disk(cluster string, gib int, used, rate float64, conditions ...api.Conditi
 func (r *rig) lists(q Query, want ...string) {
 	r.t.Helper()
 	var got []string
-	for _, n := range r.look().List(q).Nodes {
+	for _, n := range r.pending().List(q).Nodes {
 		got = append(got, n.Name)
 	}
 	if !slices.Equal(got, want) {
@@ -119,7 +119,7 @@ func (r *rig) lists(q Query, want ...string) {
 
 func (r *rig) costs(cluster string, cost, fixed float64) {
 	r.t.Helper()
-	r.look()
+	r.pending()
 	o := must(r.Overview(r.t.Context(), cluster, r.now().Add(-time.Hour), r.now()))
 	if math.Abs(o.MonthlyCost-cost) > 1e-6 || math.Abs(o.FixedMonthlyCost-fixed) > 1e-6 || o.FixedBasis == "" {
 		r.t.Errorf("%q costs %v against %v, want %v against %v", cluster, o.MonthlyCost, o.FixedMonthlyCost, cost, fixed)
@@ -159,7 +159,7 @@ func TestListsOrderFilterAndPage(t *testing.T) {
 	r.lists(Query{Presence: "ended"}, "ended")
 	r.lists(Query{Name: "i-ended"}, "ended")
 	r.lists(Query{Name: "stuck"})
-	if o := r.look().Totals(""); o.Live != 8 || o.Silent != 1 || o.Ended != 1 || o.NeedAttention != 6 || o.Size != 1100*api.GiB || o.Volumes != 8 {
+	if o := r.pending().Totals(""); o.Live != 8 || o.Silent != 1 || o.Ended != 1 || o.NeedAttention != 6 || o.Size != 1100*api.GiB || o.Volumes != 8 {
 		t.Errorf("got %+v", o)
 	}
 }
@@ -231,7 +231,7 @@ func TestAnOutageSilencesNobodyAndRevivesNobody(t *testing.T) {
 
 func TestAnOldMirrorIsNotShown(t *testing.T) {
 	r := newRig(t, "")
-	r.look()
+	r.pending()
 	r.down(6)
 	if _, err := r.Snapshot(); !errors.Is(err, store.ErrUnavailable) {
 		t.Errorf("got %v", err)

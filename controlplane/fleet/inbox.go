@@ -19,7 +19,7 @@ func (f *Fleet) Inbox(ctx context.Context, nodeID string, limit time.Duration) (
 	f.inboxes.listen(nodeID, w)
 	defer f.inboxes.leave(nodeID, w)
 	for until := time.Now().Add(min(limit, api.MaxInboxWait)); ; {
-		some, closed := f.inboxes.look(nodeID)
+		some, closed := f.inboxes.pending(nodeID)
 		if some && !closed {
 			if commands, err := f.store.HandOut(ctx, nodeID); err != nil || len(commands) > 0 {
 				return api.Inbox{Commands: commands}, err
@@ -41,7 +41,7 @@ func (f *Fleet) watchCommands(ctx context.Context) {
 	defer f.inboxes.close()
 	for {
 		waiting, _ := f.store.Waiting(ctx) // in an outage, which Run tells of, there is nothing to hand out
-		if f.inboxes.ring(true, waiting...); wait.Sleep(ctx, watchEvery) != nil {
+		if f.inboxes.notify(true, waiting...); wait.Sleep(ctx, watchEvery) != nil {
 			return
 		}
 	}
@@ -70,14 +70,14 @@ func (in *inboxes) leave(nodeID string, w wait.Signal) {
 	}
 }
 
-func (in *inboxes) look(nodeID string) (some, closed bool) {
+func (in *inboxes) pending(nodeID string) (some, closed bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	return in.waiting[nodeID], in.closed
 }
 
-// ring notes that some nodes have commands, and with only that no others have.
-func (in *inboxes) ring(only bool, nodeIDs ...string) {
+// notify marks nodes as having commands, and wakes their long polls. If only is set, it unmarks all other nodes.
+func (in *inboxes) notify(only bool, nodeIDs ...string) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if only {

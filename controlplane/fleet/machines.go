@@ -8,7 +8,7 @@ import (
 )
 
 // Find is the node that is an instance, or else the one that has one of the host names, or nil. Kept names a mount
-// of it that is meant to outlive it, or of which that is not known yet. A silent node counts with its last word.
+// of it that is meant to outlive it, or of which that is not known yet. A silent node counts with its last report.
 func (s *Snapshot) Find(instance string, hosts []string) (node *api.Node, kept string) {
 	s.indexed.Do(s.index)
 	l := s.byInstance[instance]

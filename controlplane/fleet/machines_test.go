@@ -16,7 +16,7 @@ func TestAMachinesNodeAndItsKeptMountAreFound(t *testing.T) {
 		r.send(name, report)
 	}
 	r.up(3600) // a silent node's last word holds
-	now := r.look()
+	now := r.pending()
 	for _, c := range []struct{ instance, host, node, kept string }{
 		{"i-scratch", "kept", "scratch", ""}, {"i-kept", "", "kept", "/data on kept"}, {"", "KEPT.", "kept", "/data on kept"},
 		{"i-new", "", "new", "/data on new, which has not said yet whether it is kept"}, {"i-other", "kept", "", ""}, {"", "", "", ""},

@@ -16,7 +16,7 @@ const (
 	conditionSilent = "silent"
 	conditionPaused = "paused"
 	// A forecast further off than this says only that the mount is not filling.
-	farOff = 365 * 24 * time.Hour
+	maxForecast = 365 * 24 * time.Hour
 )
 
 // member is a node with what follows from its state. It never changes.
@@ -90,7 +90,7 @@ func usage(r store.Reading, p api.Presence) api.Usage {
 	if p == api.Live {
 		u.Rate = r.Rate
 	}
-	if u.Rate > 0 && float64(u.Free) < u.Rate*farOff.Seconds() {
+	if u.Rate > 0 && float64(u.Free) < u.Rate*maxForecast.Seconds() {
 		u.SecondsToFull = new(float64(u.Free) / u.Rate)
 	}
 	return u
@@ -151,7 +151,7 @@ func (f *Fleet) detail(m *member, p api.Presence) api.NodeDetail {
 	if p == api.Silent {
 		d.Conditions = append(d.Conditions, api.Condition{
 			Name: conditionSilent, Severity: api.Warning, Since: m.LastSeen,
-			Cause: fmt.Sprintf("%s has stopped reporting; what shows here is its last word", m.Name),
+			Cause: fmt.Sprintf("%s has stopped reporting; what shows here is its last report", m.Name),
 			Cure:  "check that the instance runs, and look at agentctl status on it; if it is gone, remove the node",
 		})
 	}

@@ -8,44 +8,44 @@ import (
 	"highwater/internal/api"
 )
 
-const hearingDocument = "fleet.hearing"
+const availabilityDocument = "fleet.hearing"
 
 // longestBackoff is the most that an agent waits between two tries.
 const longestBackoff = time.Minute
 
-// hearing records when the service could take reports. A node is not to blame for the time when it could not.
-type hearing struct {
+// availability records when the server could accept reports, so that its own outage does not mark nodes as silent.
+type availability struct {
 	// Alive is the leader's last write.
 	Alive time.Time `json:"alive"`
-	// The last outage began at Deaf, and by Excused every node has had the time to report again.
-	Deaf    time.Time `json:"deaf"`
-	Excused time.Time `json:"excused"`
+	// The last outage began at OutageStart. By GraceEnd every node has had the time to report again.
+	OutageStart time.Time `json:"deaf"`
+	GraceEnd    time.Time `json:"excused"`
 }
 
 // BeatEvery is how often the leader calls Beat.
 func (f *Fleet) BeatEvery() time.Duration { return min(5*time.Second, f.settings.Silence()/12) }
 
-// at takes missing beats for an outage that has lasted until now.
-func (f *Fleet) at(h hearing, now time.Time) hearing {
+// at treats missing heartbeats as an outage that has lasted until now.
+func (f *Fleet) at(h availability, now time.Time) availability {
 	if gap := now.Sub(h.Alive); !h.Alive.IsZero() && gap > 3*f.BeatEvery() {
-		if h.Alive.After(h.Excused) { // else the outage before has not worn off, and this one prolongs it
-			h.Deaf = h.Alive
+		if h.Alive.After(h.GraceEnd) { // else the outage before has not worn off, and this one prolongs it
+			h.OutageStart = h.Alive
 		}
-		h.Excused = now.Add(f.settings.Silence() + min(gap, longestBackoff))
+		h.GraceEnd = now.Add(f.settings.Silence() + min(gap, longestBackoff))
 	}
 	return h
 }
 
 // Beat notes that the service is up, and that its database takes writes.
 func (f *Fleet) Beat(ctx context.Context, lease *store.Lease) error {
-	var h hearing
-	if _, err := lease.LoadDocument(ctx, hearingDocument, &h); err != nil {
+	var h availability
+	if _, err := lease.LoadDocument(ctx, availabilityDocument, &h); err != nil {
 		return err
 	}
 	now := f.now()
 	h = f.at(h, now)
 	h.Alive = now
-	return lease.SaveDocument(ctx, hearingDocument, h)
+	return lease.SaveDocument(ctx, availabilityDocument, h)
 }
 
 // Settled says whether every node has had the time to report since the last outage. Until then none may age out.
@@ -53,15 +53,15 @@ func (f *Fleet) Settled() bool {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	now := f.now()
-	return now.After(f.at(f.hearing, now).Excused)
+	return now.After(f.at(f.availability, now).GraceEnd)
 }
 
-func (f *Fleet) presence(n *store.Node, h hearing, now time.Time) api.Presence {
+func (f *Fleet) presence(n *store.Node, h availability, now time.Time) api.Presence {
 	due := n.LastSeen.Add(f.settings.Silence())
 	switch h = f.at(h, now); {
 	case !n.Ended.IsZero():
 		return api.Ended
-	case now.Before(due), due.After(h.Deaf) && now.Before(h.Excused): // one that was silent before the outage stays so
+	case now.Before(due), due.After(h.OutageStart) && now.Before(h.GraceEnd): // one that was silent before the outage stays so
 		return api.Live
 	}
 	return api.Silent

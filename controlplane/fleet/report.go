@@ -10,7 +10,7 @@ import (
 	"highwater/internal/api"
 )
 
-// What no instance can have. A report that claims more is cut down, not refused: its node would only send it again.
+// Limits that no real instance reaches. A report that exceeds them is truncated, not refused, since its node would only resend it.
 const (
 	maxMounts     = api.MaxMounts
 	maxVolumes    = 128
@@ -88,7 +88,7 @@ func cleanSamples(samples []api.Sample) []api.Sample {
 			continue
 		}
 		paths[s.Path] = true
-		s.Rate = believed(s.Rate, -maxRate, maxRate)
+		s.Rate = inRangeOrZero(s.Rate, -maxRate, maxRate)
 		kept = append(kept, s)
 	}
 	return kept
@@ -105,7 +105,7 @@ func cleanState(s *api.NodeState, instance string) {
 		}
 		paths[m.Path] = true
 		m.Filesystem, m.VG, m.LV, m.Activity = word(m.Filesystem), word(m.VG), word(m.LV), clip(m.Activity, maxText)
-		m.Usage, m.MonthlyCost, m.MaxBytes = nil, 0, believed(m.MaxBytes, 0, maxMountSize)
+		m.Usage, m.MonthlyCost, m.MaxBytes = nil, 0, inRangeOrZero(m.MaxBytes, 0, maxMountSize)
 		m.Conditions, m.Volumes = cleanConditions(m.Conditions), cleanVolumes(m.Volumes, volumes)
 		cleanLayout(&m)
 		mounts = append(mounts, m)
@@ -114,12 +114,12 @@ func cleanState(s *api.NodeState, instance string) {
 }
 
 func cleanLayout(m *api.Mount) {
-	m.Stripes = believed(m.Stripes, 2, maxVolumes)
+	m.Stripes = inRangeOrZero(m.Stripes, 2, maxVolumes)
 	if s := m.Spare; s != nil {
-		m.Spare = &api.Spare{Bytes: believed(s.Bytes, 0, maxMountSize), Blocked: oneLine(s.Blocked, maxText), Automatic: s.Automatic}
+		m.Spare = &api.Spare{Bytes: inRangeOrZero(s.Bytes, 0, maxMountSize), Blocked: oneLine(s.Blocked, maxText), Automatic: s.Automatic}
 	}
 	if s := m.InstanceStore; s != nil {
-		m.InstanceStore = &api.InstanceStore{Use: word(s.Use), Disks: believed(s.Disks, 0, maxLocalDisks), Bytes: believed(s.Bytes, 0, maxMountSize)}
+		m.InstanceStore = &api.InstanceStore{Use: word(s.Use), Disks: inRangeOrZero(s.Disks, 0, maxLocalDisks), Bytes: inRangeOrZero(s.Bytes, 0, maxMountSize)}
 	}
 }
 
@@ -132,7 +132,7 @@ func cleanVolumes(list []api.Volume, onNode map[string]bool) []api.Volume {
 		}
 		onNode[v.ID] = true
 		v.Device, v.Type, v.MonthlyCost = word(v.Device), word(v.Type), 0
-		v.GiB, v.IOPS, v.Throughput = believed(v.GiB, 0, maxVolumeGiB), believed(v.IOPS, 0, maxIOPS), believed(v.Throughput, 0, maxThroughput)
+		v.GiB, v.IOPS, v.Throughput = inRangeOrZero(v.GiB, 0, maxVolumeGiB), inRangeOrZero(v.IOPS, 0, maxIOPS), inRangeOrZero(v.Throughput, 0, maxThroughput)
 		kept = append(kept, v)
 	}
 	return kept
@@ -155,22 +155,22 @@ func cleanEvent(e *api.Event) {
 	if e.From < 0 || e.To < 0 || max(e.From, e.To) > maxMountSize {
 		e.From, e.To = 0, 0
 	}
-	e.Seconds, e.Volumes, e.Steps = believed(e.Seconds, 0, maxSeconds), first(e.Volumes, maxVolumes), first(e.Steps, maxSteps)
+	e.Seconds, e.Volumes, e.Steps = inRangeOrZero(e.Seconds, 0, maxSeconds), first(e.Volumes, maxVolumes), first(e.Steps, maxSteps)
 	for i := range e.Volumes {
 		e.Volumes[i] = word(e.Volumes[i])
 	}
 	for i, s := range e.Steps {
-		e.Steps[i] = api.Step{Name: word(s.Name), Seconds: believed(s.Seconds, 0, maxSeconds)}
+		e.Steps[i] = api.Step{Name: word(s.Name), Seconds: inRangeOrZero(s.Seconds, 0, maxSeconds)}
 	}
 	if c := e.Cause; c != nil {
 		c.Trigger, c.Reason = word(c.Trigger), clip(c.Reason, maxText)
-		c.Used, c.Limit = believed(c.Used, 0, maxMountSize), believed(c.Limit, 0, maxMountSize)
-		c.Rate, c.LeadSeconds = believed(c.Rate, -maxRate, maxRate), believed(c.LeadSeconds, 0, maxSeconds)
+		c.Used, c.Limit = inRangeOrZero(c.Used, 0, maxMountSize), inRangeOrZero(c.Limit, 0, maxMountSize)
+		c.Rate, c.LeadSeconds = inRangeOrZero(c.Rate, -maxRate, maxRate), inRangeOrZero(c.LeadSeconds, 0, maxSeconds)
 	}
 }
 
-// believed gives zero for an impossible number. The nearest possible one would still swamp the fleet's totals.
-func believed[T int | float64 | api.Size](n, least, most T) T {
+// inRangeOrZero gives zero for an impossible number. The nearest possible one would still swamp the fleet's totals.
+func inRangeOrZero[T int | float64 | api.Size](n, least, most T) T {
 	if n >= least && n <= most {
 		return n
 	}

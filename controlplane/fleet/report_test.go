@@ -46,7 +46,7 @@ func TestNoReportBreaksTheViewsOrAnotherCluster(t *testing.T) {
 		r.clock.Add(1)
 		r.send("sound", disk("etl", 100, 50, 1))
 		r.send("wild", wildReport(t))
-		list := r.look().List(Query{})
+		list := r.pending().List(Query{})
 		all, etl := must(r.Overview(t.Context(), "", from, to)), must(r.Overview(t.Context(), "etl", from, to))
 		if etl.Size != 100*api.GiB || etl.Used != 50*api.GiB || etl.MonthlyCost != 8 || etl.FixedMonthlyCost != 8 {
 			t.Fatalf("the sound node's cluster has become %+v", etl)
@@ -70,7 +70,7 @@ func TestImpossibleNumbersCountForNothing(t *testing.T) {
 	report.Events = []api.Event{{ID: "e", Kind: api.EventGrow, To: math.MaxInt64}}
 	r.send("huge", report)
 	r.send("fast", disk("etl", 100, 50, 1e12))
-	r.look()
+	r.pending()
 	o := must(r.Overview(t.Context(), "", r.now().Add(-time.Hour), r.now().Add(time.Hour)))
 	if o.Size != 200*api.GiB || o.Rate != api.MiB || o.MonthlyCost != 16 || o.Grown != 0 {
 		t.Errorf("got %+v", o)

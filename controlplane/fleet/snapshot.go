@@ -39,7 +39,7 @@ func (f *Fleet) Snapshot() (*Snapshot, error) {
 	f.viewing.Lock()
 	defer f.viewing.Unlock()
 	f.mu.RLock()
-	refreshed, heard := f.refreshed, f.hearing
+	refreshed, uptime := f.refreshed, f.availability
 	var members []*member
 	current := f.view != nil && f.view.Time.Equal(refreshed)
 	if !current {
@@ -47,16 +47,16 @@ func (f *Fleet) Snapshot() (*Snapshot, error) {
 	}
 	f.mu.RUnlock()
 	if !current {
-		f.view = f.snapshotOf(members, heard, refreshed)
+		f.view = f.snapshotOf(members, uptime, refreshed)
 	}
 	return f.view, nil
 }
 
-func (f *Fleet) snapshotOf(members []*member, heard hearing, now time.Time) *Snapshot {
+func (f *Fleet) snapshotOf(members []*member, uptime availability, now time.Time) *Snapshot {
 	s := &Snapshot{Time: now, fleet: f, lines: make([]*line, len(members))}
 	clusters, conditions, lines := map[string]bool{}, map[string]bool{}, make([]line, len(members))
 	for i, m := range members {
-		lines[i] = line{f.row(m, f.presence(m.Node, heard, now)), m}
+		lines[i] = line{f.row(m, f.presence(m.Node, uptime, now)), m}
 		s.lines[i], clusters[m.State.Cluster] = &lines[i], true
 		for _, name := range lines[i].Conditions {
 			conditions[name] = true

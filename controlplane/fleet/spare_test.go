@@ -30,7 +30,7 @@ func TestSpareSpaceIsSummedAtTheServersPrices(t *testing.T) {
 	ended := spare(70, "")
 	ended.Ending = true
 	r.send("ended", ended)
-	o := r.look().Totals("")
+	o := r.pending().Totals("")
 	if o.Spare != 180*api.GiB || math.Abs(o.SpareMonthlyCost-18) > 1e-6 || math.Abs(o.ShrinkableMonthlyCost-3) > 1e-6 {
 		t.Errorf("got %+v", o)
 	}
@@ -98,7 +98,7 @@ func TestInstanceStoreIsAPartOfTheFixedDiskSize(t *testing.T) {
 func TestAMountOnInstanceStoreAloneDoesNotHoldItsGroup(t *testing.T) {
 	r := newRig(t, "")
 	r.send("a", local("trino", api.StoreScratch, 300, 0))
-	if node, kept := r.look().Find("i-a", nil); node == nil || kept != "" {
+	if node, kept := r.pending().Find("i-a", nil); node == nil || kept != "" {
 		t.Errorf("got %+v and %q", node, kept)
 	}
 }

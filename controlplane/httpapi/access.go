@@ -82,7 +82,7 @@ func (h *Handler) check(r *http.Request, route Route) (who *caller, done func(),
 			return nil, nil, err
 		}
 		if !who.may(route.Role) {
-			h.complaints.Warn().Str("caller", who.name).Str("route", route.Method+" "+route.Path).Msg("Refused a credential of the wrong role")
+			h.sampledLog.Warn().Str("caller", who.name).Str("route", route.Method+" "+route.Path).Msg("Refused a credential of the wrong role")
 			return nil, nil, problem(http.StatusForbidden, "this needs the role %s, and the credential has the role %s", route.Role, who.role)
 		}
 	}
@@ -135,7 +135,7 @@ func (h *Handler) byBearer(r *http.Request, secret string) (*caller, error) {
 		return who, err
 	}
 	from := h.addressOf(r)
-	h.complaints.Warn().Stringer("from", from.Addr()).Msg("Refused an unknown token")
+	h.sampledLog.Warn().Stringer("from", from.Addr()).Msg("Refused an unknown token")
 	// A node takes 401 as its cue to enrol again, and after a restore the whole fleet may need it.
 	if !h.limits.fail(from) && r.URL.Path != prefix+"/reports" {
 		return nil, tooManyFailures()
@@ -146,7 +146,7 @@ func (h *Handler) byBearer(r *http.Request, secret string) (*caller, error) {
 // lookUp asks the database for a credential. An address that keeps failing gets one query at a time, and a right
 // credential from it still works: a stranger behind the fleet's own proxy or NAT locks nobody out.
 func (h *Handler) lookUp(r *http.Request, hash store.Hash, find func() (*caller, error)) (*caller, error) {
-	if !h.limits.proven.Contains(hash) && h.limits.suspect(h.addressOf(r)) {
+	if !h.limits.recentlyValid.Contains(hash) && h.limits.overFailureLimit(h.addressOf(r)) {
 		if !acquire(r.Context(), h.limits.slowLane, 1) {
 			return nil, tooManyFailures()
 		}
@@ -154,9 +154,9 @@ func (h *Handler) lookUp(r *http.Request, hash store.Hash, find func() (*caller,
 	}
 	who, err := find()
 	if err == nil && who.node == nil {
-		h.limits.proven.Add(hash, struct{}{})
+		h.limits.recentlyValid.Add(hash, struct{}{})
 	} else if errors.Is(err, store.ErrNotFound) {
-		h.limits.proven.Remove(hash)
+		h.limits.recentlyValid.Remove(hash)
 	}
 	return who, err
 }

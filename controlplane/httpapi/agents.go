@@ -20,7 +20,7 @@ type body[T any] struct{ Body T }
 func (h *Handler) enrol(ctx context.Context, in *body[api.Enrolment]) (Done, error) {
 	n, err := h.Fleet.Enrol(ctx, in.Body)
 	if errors.Is(err, store.ErrConflict) {
-		h.complaints.Warn().Err(err).Str("token", callerOf(ctx).name).Msg("Refused an enrolment")
+		h.sampledLog.Warn().Err(err).Str("token", callerOf(ctx).name).Msg("Refused an enrolment")
 	} else if err == nil {
 		h.Log.Info().Str("node", n.Name).Str("instance", n.Instance).Str("token", callerOf(ctx).name).Msg("Enrolled a node")
 	}

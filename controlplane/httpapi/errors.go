@@ -27,7 +27,7 @@ func retryAfter(seconds int, err error) error {
 	return huma.ErrorWithHeaders(err, http.Header{"Retry-After": {strconv.Itoa(seconds)}})
 }
 
-func complaintSampler() zerolog.Sampler { return &zerolog.BurstSampler{Burst: 20, Period: time.Minute} }
+func logSampler() zerolog.Sampler { return &zerolog.BurstSampler{Burst: 20, Period: time.Minute} }
 
 // explain turns any error into a reply. The text of an unexpected one goes only to the log.
 func (h *Handler) explain(ctx context.Context, err error) error {
@@ -44,12 +44,12 @@ func (h *Handler) explain(ctx context.Context, err error) error {
 	case errors.Is(err, fleet.ErrTooLarge):
 		return problem(http.StatusRequestEntityTooLarge, "%v", err)
 	case ctx.Err() != nil:
-		return problem(statusGone, "the request was broken off")
+		return problem(statusGone, "the request was cancelled")
 	case errors.Is(err, store.ErrUnavailable):
-		h.complaints.Warn().Err(err).Msg("A request found the database unavailable")
+		h.sampledLog.Warn().Err(err).Msg("A request found the database unavailable")
 		return retryAfter(2, problem(http.StatusServiceUnavailable, "the server's database is unavailable: try again shortly"))
 	}
-	h.complaints.Error().Err(err).Msg("A request failed")
+	h.sampledLog.Error().Err(err).Msg("A request failed")
 	return problem(http.StatusInternalServerError, "the server has failed: its log has the cause")
 }
 

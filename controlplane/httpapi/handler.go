@@ -53,8 +53,8 @@ type Handler struct {
 	publicHost string
 	limits     *limits
 	metrics    *metrics
-	// complaints is for what strangers and outages can cause without end.
-	complaints zerolog.Logger
+	// sampledLog is rate-limited, for messages that anonymous clients or an outage can cause without limit.
+	sampledLog zerolog.Logger
 	openAPI    func() ([]byte, error)
 }
 
@@ -62,7 +62,7 @@ type Handler struct {
 func New(o Options) (*Handler, error) {
 	h := &Handler{
 		Options: o, mux: http.NewServeMux(), origins: http.NewCrossOriginProtection(),
-		limits: newLimits(), metrics: newMetrics(o.Metrics), complaints: o.Log.Sample(complaintSampler()),
+		limits: newLimits(), metrics: newMetrics(o.Metrics), sampledLog: o.Log.Sample(logSampler()),
 	}
 	if origin := o.Settings.Origin(); origin != "" {
 		u, err := url.Parse(origin)
@@ -119,7 +119,7 @@ func (h *Handler) checkOrigin(r *http.Request) error {
 		return nil
 	}
 	if _, err := netip.ParseAddr(strings.Trim(host, "[]")); err != nil {
-		return problem(http.StatusMisdirectedRequest, "the server does not go by this name: use its IP address or localhost, or set public_url and tls")
+		return problem(http.StatusMisdirectedRequest, "the server is not configured for this host name: use its IP address or localhost, or set public_url and tls")
 	}
 	return nil
 }

@@ -20,8 +20,8 @@ const (
 	maxBody = 16 << 10
 	// reportBudget is for the bodies of all reports in progress. After an outage every node brings a backlog at once.
 	reportBudget = 16 << 20
-	// patience is how long a request waits for its turn.
-	patience = 3 * time.Second
+	// queueTimeout is how long a request may be queued.
+	queueTimeout = 3 * time.Second
 
 	failuresPerSecond = 1
 	failureBurst      = 20
@@ -56,10 +56,10 @@ type allowance struct {
 type limits struct {
 	callers  *lru.Cache[string, *allowance]
 	failures *lru.Cache[netip.Prefix, *rate.Limiter]
-	// proven are tokens and logins that worked when last tried. They are still checked each time.
-	proven   *lru.Cache[store.Hash, struct{}]
-	slowLane *semaphore.Weighted
-	reports  *semaphore.Weighted
+	// recentlyValid are tokens and logins that worked when last tried. They are still checked each time.
+	recentlyValid *lru.Cache[store.Hash, struct{}]
+	slowLane      *semaphore.Weighted
+	reports       *semaphore.Weighted
 }
 
 func newLimits() *limits {
@@ -67,7 +67,7 @@ func newLimits() *limits {
 	// Only a size below one is an error.
 	l.callers, _ = lru.New[string, *allowance](1 << 16)
 	l.failures, _ = lru.New[netip.Prefix, *rate.Limiter](1 << 12)
-	l.proven, _ = lru.New[store.Hash, struct{}](1 << 12)
+	l.recentlyValid, _ = lru.New[store.Hash, struct{}](1 << 12)
 	return l
 }
 
@@ -111,13 +111,13 @@ func acquire(ctx context.Context, s *semaphore.Weighted, n int64) bool {
 	if s.TryAcquire(n) {
 		return true
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, queueTimeout)
 	defer cancel()
 	return s.Acquire(ctx, n) == nil
 }
 
-// suspect says whether an address has used up its failures.
-func (l *limits) suspect(from netip.Prefix) bool {
+// overFailureLimit says whether an address has used up its failures.
+func (l *limits) overFailureLimit(from netip.Prefix) bool {
 	budget, found := l.failures.Peek(from)
 	return found && budget.Tokens() < 1
 }

@@ -20,7 +20,7 @@ func TestDeletesAfterAnHourThoughEC2HasForgotten(t *testing.T) {
 		r.contains(r.current().Sets[0].Note, "The server saw its instance terminated. The server deletes it after")
 		r.run(7 * time.Minute)
 		r.equal([]any{len(r.left()), len(r.current().Sets), len(r.audit), r.audit[0].Actor}, []any{0, 0, 1, sweepActor})
-		r.run(remember + time.Hour)
+		r.run(evidenceRetention + time.Hour)
 		var all map[string]*evidence
 		r.ok(r.sweeper.load(r.Context(), evidenceDocument, &all))
 		r.equal(len(all[fakeaws.Region].Buyers), 0)

@@ -18,7 +18,7 @@ const (
 	// deleteTimeout is for one set.
 	deleteTimeout = 2 * time.Minute
 	storeTimeout  = 10 * time.Second
-	// One look starts at most this many deletions, for at most this long. The next look goes on.
+	// One scan starts at most this many deletions, for at most this long. The next scan goes on.
 	maxAutomatic  = 50
 	automaticTime = time.Minute
 	// hideFor is how long an outdated read may still show a deleted volume.
@@ -26,7 +26,7 @@ const (
 )
 
 // deletions is how any replica tells the others, and the leader, that the list is out of date.
-// It is no evidence: a lost update only shows a set until the next look.
+// It is no evidence: a lost update only shows a set until the next scan.
 type deletions struct {
 	// Last is when an operator last asked for a deletion.
 	Last    time.Time            `json:"last"`
@@ -37,7 +37,7 @@ func (d deletions) covers(set api.OrphanSet) bool {
 	return !slices.ContainsFunc(set.Volumes, func(v api.OrphanVolume) bool { return time.Since(d.Volumes[v.ID]) > hideFor })
 }
 
-// Delete deletes a set on an operator's word, on any replica, and writes the audit log.
+// Delete deletes a set at an operator's request, on any replica, and writes the audit log.
 func (s *Sweeper) Delete(ctx context.Context, setID, actor string) (api.Deletion, error) {
 	if len(s.regions) == 0 {
 		return api.Deletion{}, ErrDisabled
@@ -57,10 +57,10 @@ func (s *Sweeper) Delete(ctx context.Context, setID, actor string) (api.Deletion
 	return done, err
 }
 
-// deleteRipe deletes unasked. Each set is read and judged once more first.
-func (s *Sweeper) deleteRipe(ctx context.Context, ripe []api.OrphanSet, seen map[string]*evidence) error {
+// deleteDue does the automatic deletions. Each set is read and checked once more first.
+func (s *Sweeper) deleteDue(ctx context.Context, dueSets []api.OrphanSet, seen map[string]*evidence) error {
 	start := time.Now()
-	for _, set := range ripe[:min(len(ripe), maxAutomatic)] {
+	for _, set := range dueSets[:min(len(dueSets), maxAutomatic)] {
 		if time.Since(start) > automaticTime {
 			break
 		}
@@ -88,7 +88,7 @@ func (s *Sweeper) deleteRipe(ctx context.Context, ripe []api.OrphanSet, seen map
 			e.Failed[set.ID] = err.Error()
 		}
 		if err := s.docs.SaveDocument(ctx, evidenceDocument, seen); err != nil || !refused {
-			return err // after a failure the others wait for the next look, since EC2 may be in trouble
+			return err // after a failure the others wait for the next scan, since EC2 may be in trouble
 		}
 	}
 	return nil
@@ -137,7 +137,7 @@ func (s *Sweeper) audit(ctx context.Context, actor, action, target, detail strin
 	return s.docs.Audit(ctx, api.AuditEntry{Time: time.Now().UTC(), Actor: actor, Action: action, Target: target, Detail: detail})
 }
 
-// note takes deleted volumes off the list. After an operator's request, even a refused one, the leader looks again.
+// note takes deleted volumes off the list. After an operator's request, even a refused one, the leader scans again.
 func (s *Sweeper) note(ctx context.Context, done api.Deletion, asked bool) {
 	if len(done.Deleted) == 0 && !asked {
 		return
@@ -159,6 +159,6 @@ func (s *Sweeper) note(ctx context.Context, done api.Deletion, asked bool) {
 		err = s.docs.SaveDocument(ctx, deletedDocument, gone)
 	}
 	if err != nil {
-		s.log.Warn().Err(err).Msg("the list of orphans is out of date until the next look")
+		s.log.Warn().Err(err).Msg("the list of orphans is out of date until the next scan")
 	}
 }

@@ -14,22 +14,22 @@ import (
 )
 
 const (
-	// grace is how long a set is watched before the server deletes it unasked.
+	// grace is how long a set is watched before the server deletes it automatically.
 	grace = time.Hour
-	// maxDelay is how much later than after one missed look the next may come, and still continue a watch.
+	// maxDelay is how much later than after one missed scan the next may come, and still continue a watch.
 	maxDelay = 5 * time.Minute
-	// lastGasp is how long after a report was due a node that died in a growth can have bought a volume.
-	lastGasp = time.Minute
-	// remember is how long facts about an instance are kept after the last sight of it or of its volumes.
-	remember = 24 * time.Hour
+	// latePurchaseWindow is how long after a missed report a node that died during a growth may still have created a volume.
+	latePurchaseWindow = time.Minute
+	// evidenceRetention is how long facts about an instance are kept after the last sight of it or of its volumes.
+	evidenceRetention = 24 * time.Hour
 )
 
 // evidence is what the server has seen for itself in one region.
 type evidence struct {
 	Looked time.Time `json:"looked"`
-	// Watching is when the present run of looks without a long gap began.
+	// Watching is when the present run of scans without a long gap began.
 	Watching time.Time `json:"watching"`
-	// Unattached is when each volume that the last look showed unattached was first seen so.
+	// Unattached is when each volume that the last scan showed unattached was first seen so.
 	Unattached map[string]time.Time `json:"unattached"`
 	Buyers     map[string]buyer     `json:"buyers"`
 	// Failed is why the last automatic deletion of a set failed, while the set is there.
@@ -40,7 +40,7 @@ type evidence struct {
 type buyer struct {
 	Seen       time.Time `json:"seen"`
 	Terminated time.Time `json:"terminated,omitzero"`
-	// Spared is why none of its volumes is ever deleted unasked.
+	// Spared is why none of its volumes is ever deleted automatically.
 	Spared string `json:"spared,omitempty"`
 }
 
@@ -59,13 +59,13 @@ func (e *evidence) noteTerminated(instance string, now time.Time) {
 	e.Buyers[instance] = b
 }
 
-// record adds a look. Time in which nobody looked, and a clock that jumps, count for nothing.
-func (e *evidence) record(look unattached.Look, now time.Time, maxGap time.Duration) {
+// record adds a scan. Time in which nobody looked, and a clock that jumps, count for nothing.
+func (e *evidence) record(scan unattached.Scan, now time.Time, maxGap time.Duration) {
 	if gap := now.Sub(e.Looked); gap > maxGap || gap < -maxDelay {
 		e.Watching = now
 	}
 	since := map[string]time.Time{}
-	for _, set := range look.Sets {
+	for _, set := range scan.Sets {
 		if set.InstanceState == unattached.Terminated {
 			e.noteTerminated(set.Instance, now)
 		}
@@ -73,7 +73,7 @@ func (e *evidence) record(look unattached.Look, now time.Time, maxGap time.Durat
 			since[v.ID] = cmp.Or(e.Unattached[v.ID], now)
 		}
 	}
-	for _, v := range look.Volumes {
+	for _, v := range scan.Volumes {
 		instance := v.Tags[ebs.TagInstance]
 		b := e.Buyers[instance]
 		switch {
@@ -85,9 +85,9 @@ func (e *evidence) record(look unattached.Look, now time.Time, maxGap time.Durat
 		b.Seen = now
 		e.Buyers[instance] = b
 	}
-	maps.DeleteFunc(e.Buyers, func(_ string, b buyer) bool { return now.Sub(b.Seen) > remember })
+	maps.DeleteFunc(e.Buyers, func(_ string, b buyer) bool { return now.Sub(b.Seen) > evidenceRetention })
 	maps.DeleteFunc(e.Failed, func(id, _ string) bool {
-		return !slices.ContainsFunc(look.Sets, func(set api.OrphanSet) bool { return set.ID == id })
+		return !slices.ContainsFunc(scan.Sets, func(set api.OrphanSet) bool { return set.ID == id })
 	})
 	e.Looked, e.Unattached = now, since
 }
@@ -106,7 +106,7 @@ func (s *Sweeper) verdict(e *evidence, set api.OrphanSet, reported Reported) (du
 	switch {
 	case reported.Kept:
 		return due, "its instance has reported a kept volume"
-	case reported.rescued(set):
+	case reported.keptByHand(set):
 		return due, "it was to be deleted with its instance, so somebody has kept it by hand"
 	case !s.settings.AutoDelete:
 		return due, "automatic deletion is off"
@@ -116,7 +116,7 @@ func (s *Sweeper) verdict(e *evidence, set api.OrphanSet, reported Reported) (du
 		return due, b.Spared
 	case !reported.Enrolled:
 		return due, "its instance has not reported to this server"
-	case slices.ContainsFunc(set.Volumes, func(v api.OrphanVolume) bool { return v.Created.Sub(reported.Due) > lastGasp }):
+	case slices.ContainsFunc(set.Volumes, func(v api.OrphanVolume) bool { return v.Created.Sub(reported.Due) > latePurchaseWindow }):
 		return due, "its instance had stopped reporting when it bought it"
 	case b.Terminated.IsZero() || set.InstanceState != unattached.Terminated && set.InstanceState != unattached.Unknown:
 		return due, "the server has not seen its instance terminated"
@@ -126,13 +126,13 @@ func (s *Sweeper) verdict(e *evidence, set api.OrphanSet, reported Reported) (du
 	return latest(e.since(set), e.Watching, b.Terminated).Add(grace), ""
 }
 
-// rescued says whether a volume has outlived a flag that would have deleted it. A true leak never had the flag.
-func (r Reported) rescued(set api.OrphanSet) bool {
+// keptByHand says whether a volume outlived its instance despite DeleteOnTermination. A leaked volume never had that set.
+func (r Reported) keptByHand(set api.OrphanSet) bool {
 	return slices.ContainsFunc(set.Volumes, func(v api.OrphanVolume) bool { return slices.Contains(r.Flagged, v.ID) })
 }
 
-// judge writes into each set what will become of it, and returns those whose time has come.
-func (s *Sweeper) judge(ctx context.Context, e *evidence, sets []api.OrphanSet) (ripe []api.OrphanSet, err error) {
+// classify notes in each set whether and when it will be deleted, and returns those that are due.
+func (s *Sweeper) classify(ctx context.Context, e *evidence, sets []api.OrphanSet) (dueSets []api.OrphanSet, err error) {
 	for i := range sets {
 		set := &sets[i]
 		set.Since = e.since(*set)
@@ -144,17 +144,17 @@ func (s *Sweeper) judge(ctx context.Context, e *evidence, sets []api.OrphanSet) 
 			return nil, fmt.Errorf("read what %s has reported: %w", set.Instance, err)
 		}
 		due, whyNot := s.verdict(e, *set, reported)
-		set.Kept = set.Kept || reported.Kept || reported.rescued(*set) // whatever its tags, the operator is warned
+		set.Kept = set.Kept || reported.Kept || reported.keptByHand(*set) // whatever its tags, the operator is warned
 		if whyNot != "" {
 			set.Note += " It stays until somebody deletes it, since " + whyNot + "."
 			continue
 		}
 		set.Note += " The server deletes it after " + due.UTC().Format("2006-01-02 15:04 MST") + "."
 		if !e.Looked.Before(due) {
-			ripe = append(ripe, *set)
+			dueSets = append(dueSets, *set)
 		}
 	}
-	return ripe, nil
+	return dueSets, nil
 }
 
 // failure names one set that the server could not delete, or is nil.

@@ -159,7 +159,7 @@ func TestAPartlyDeletedSet(t *testing.T) {
 			r.cloud.Intercept(nil)
 			r.cloud.ClearFaults()
 			r.ok(r.cloud.Move(ids[1], nil))
-			r.run(time.Second) // the leader does not wait for its next look
+			r.run(time.Second) // the leader does not wait for its next scan
 			done, err = r.remove(r.current().Sets[0])
 			r.ok(err)
 			r.equal(done.Deleted, ids[1:])

@@ -160,7 +160,7 @@ func (r *rig) current() api.Orphans {
 	return o
 }
 
-// only looks now, and returns the one set that there must be.
+// only scans now, and returns the one set that there must be.
 func (r *rig) only() api.OrphanSet {
 	r.Helper()
 	r.ok(r.replica().Step(r.Context()))

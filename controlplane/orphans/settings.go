@@ -8,19 +8,19 @@ import (
 	"highwater/internal/unattached"
 )
 
-// Settings say where to look for orphans, and whether any are deleted unasked.
+// Settings say where to look for orphans, and whether any are deleted automatically.
 type Settings struct {
 	// Regions is empty for no AWS access: then no call is made, and no credentials are looked for.
 	Regions    []string `yaml:"regions"`
 	AutoDelete bool     `yaml:"auto_delete"`
-	// Every is the time between two looks.
+	// Every is the time between two scans.
 	Every time.Duration `yaml:"every"`
 }
 
-// maxEvery leaves several looks in the hour for which EC2 shows a terminated instance.
+// maxEvery leaves several scans in the hour for which EC2 shows a terminated instance.
 const maxEvery = 15 * time.Minute
 
-// Defaults looks nowhere and deletes nothing.
+// Defaults scans nowhere and deletes nothing.
 func Defaults() Settings { return Settings{Every: 5 * time.Minute} }
 
 // Validate reports the first setting at fault, by its key.

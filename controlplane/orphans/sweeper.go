@@ -32,7 +32,7 @@ const (
 	evidenceDocument = "orphans.evidence"
 	deletedDocument  = "orphans.deleted"
 
-	// retryAfter is the longest wait after a look that failed.
+	// retryAfter is the longest wait after a scan that failed.
 	retryAfter = time.Minute
 	// regionTimeout keeps one slow region from starving the others.
 	regionTimeout = 2 * time.Minute
@@ -74,14 +74,14 @@ type Sweeper struct {
 	fleet    FleetView
 	log      zerolog.Logger
 
-	// Step's own: when the next look is due, and the last deletion that a look has followed.
+	// Step's own: when the next scan is due, and the last deletion that a scan has followed.
 	due      time.Time
 	followed time.Time
 
 	noting sync.Mutex
 }
 
-// listing is the last look that worked in each region.
+// listing is the last scan that worked in each region.
 type listing struct {
 	Checked map[string]time.Time `json:"checked"`
 	Sets    []api.OrphanSet      `json:"sets"`
@@ -115,7 +115,7 @@ func newSweeper(cfg aws.Config, s Settings, prices ebs.Prices, docs Documents, f
 	return sweeper, err
 }
 
-// Current is the last look without what has been deleted since, for any replica.
+// Current is the last scan without what has been deleted since, for any replica.
 func (s *Sweeper) Current(ctx context.Context) (api.Orphans, error) {
 	if len(s.regions) == 0 {
 		return api.Orphans{Sets: []api.OrphanSet{}}, nil
@@ -163,18 +163,18 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 		return err
 	}
 	list, kept := listing{Checked: map[string]time.Time{}}, map[string]*evidence{}
-	var ripe []api.OrphanSet
+	var dueSets []api.OrphanSet
 	var failures error
 	for _, r := range s.regions {
 		e := all[r.Name].orEmpty()
 		sets := slices.DeleteFunc(slices.Clone(old.Sets), func(set api.OrphanSet) bool { return set.Region != r.Name })
-		if fresh, err := s.look(ctx, r, e, sets); err != nil {
+		if fresh, err := s.scan(ctx, r, e, sets); err != nil {
 			failures = errors.Join(failures, err)
-		} else if due, err := s.judge(ctx, e, fresh); err != nil { // an unjudged set would not show as kept
+		} else if due, err := s.classify(ctx, e, fresh); err != nil { // an unjudged set would not show as kept
 			failures = errors.Join(failures, err)
 		} else {
-			sets, ripe = fresh, append(ripe, due...)
-			failures = errors.Join(failures, s.endSilent(ctx, r, e))
+			sets, dueSets = fresh, append(dueSets, due...)
+			failures = errors.Join(failures, s.markTerminated(ctx, r, e))
 		}
 		if kept[r.Name] = e; !e.Looked.IsZero() {
 			list.Checked[r.Name] = e.Looked
@@ -185,7 +185,7 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 	if err := s.docs.SaveDocument(ctx, evidenceDocument, kept); err != nil {
 		return errors.Join(failures, err)
 	}
-	failures = errors.Join(failures, s.deleteRipe(ctx, ripe, kept))
+	failures = errors.Join(failures, s.deleteDue(ctx, dueSets, kept))
 	shown := failures
 	for _, r := range s.regions {
 		shown = errors.Join(shown, kept[r.Name].failure())
@@ -196,24 +196,24 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 	return errors.Join(failures, s.docs.SaveDocument(ctx, listDocument, list))
 }
 
-// look follows the earlier sets' instances too, to learn where their volumes went.
-func (s *Sweeper) look(ctx context.Context, r *unattached.Region, e *evidence, earlier []api.OrphanSet) ([]api.OrphanSet, error) {
+// scan follows the earlier sets' instances too, to learn where their volumes went.
+func (s *Sweeper) scan(ctx context.Context, r *unattached.Region, e *evidence, earlier []api.OrphanSet) ([]api.OrphanSet, error) {
 	ctx, cancel := context.WithTimeout(ctx, regionTimeout)
 	defer cancel()
 	var follow []string
 	for _, set := range earlier {
 		follow = append(follow, set.Instance)
 	}
-	look, err := r.Look(ctx, follow)
+	scan, err := r.Scan(ctx, follow)
 	if err != nil {
 		return nil, err
 	}
-	e.record(look, time.Now().UTC(), 2*s.settings.Every+maxDelay)
-	return look.Sets, nil
+	e.record(scan, time.Now().UTC(), 2*s.settings.Every+maxDelay)
+	return scan.Sets, nil
 }
 
-// endSilent tells the fleet which of its silent nodes EC2 shows terminated.
-func (s *Sweeper) endSilent(ctx context.Context, r *unattached.Region, e *evidence) error {
+// markTerminated tells the fleet which of its silent nodes EC2 shows terminated.
+func (s *Sweeper) markTerminated(ctx context.Context, r *unattached.Region, e *evidence) error {
 	ctx, cancel := context.WithTimeout(ctx, regionTimeout)
 	defer cancel()
 	silent := s.fleet.Instances()

@@ -13,8 +13,8 @@ import (
 )
 
 // act makes a decision's calls. One that fails is not tried again here: the next decision asks for it, if it still holds.
-func (l *loop) act(ctx context.Context, calls []warehouse.Action, seen sight, m warehouse.Memory) {
-	l.troubles, l.drained = nil, map[int]bool{}
+func (l *loop) act(ctx context.Context, calls []warehouse.Action, seen observation, m warehouse.Memory) {
+	l.drainErrors, l.drained = nil, map[int]bool{}
 	groups := map[int]warehouse.Group{}
 	for _, g := range seen.Groups {
 		groups[g.Index] = g
@@ -53,8 +53,8 @@ func (l *loop) each(ctx context.Context, calls []warehouse.Action, verb warehous
 			continue
 		}
 		err := l.explain(ctx, call(ctx, c.Group))
-		if err != nil && !slices.ContainsFunc(l.troubles, func(t api.Condition) bool { return t.Name == condition }) {
-			l.troubles = append(l.troubles, trouble(condition, fmt.Sprintf("the call to %s group %d failed: %v", verb, c.Group, err)))
+		if err != nil && !slices.ContainsFunc(l.drainErrors, func(t api.Condition) bool { return t.Name == condition }) {
+			l.drainErrors = append(l.drainErrors, trouble(condition, fmt.Sprintf("the call to %s group %d failed: %v", verb, c.Group, err)))
 		}
 	}
 }
@@ -103,7 +103,7 @@ func (l *loop) hookAnswer(index int) hookAnswer {
 
 func (l *loop) released(index int) bool { return l.hookAnswer(index).done }
 
-func (l *loop) hookTroubles() []api.Condition {
+func (l *loop) hookErrors() []api.Condition {
 	for _, index := range slices.Sorted(maps.Keys(l.hooks)) {
 		if err := l.hookAnswer(index).err; err != nil {
 			return []api.Condition{trouble(hookFailing, fmt.Sprintf("the drain hook failed for group %d: %v", index, err))}

@@ -48,8 +48,8 @@ func cureOf(name string) string {
 }
 
 // conditionsOf lists the worst first. One that goes on keeps its start.
-func conditionsOf(d warehouse.Decision, troubles, before []api.Condition) []api.Condition {
-	all := append([]api.Condition{}, troubles...)
+func conditionsOf(d warehouse.Decision, drainErrors, before []api.Condition) []api.Condition {
+	all := append([]api.Condition{}, drainErrors...)
 	for _, c := range d.Conditions {
 		shown := trouble(c.Kind, c.Message)
 		if shown.Name = strings.ReplaceAll(c.Kind, "_", "-"); !c.Fault {

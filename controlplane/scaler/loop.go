@@ -18,8 +18,8 @@ import (
 	"highwater/internal/warehouse"
 )
 
-// glanceEvery is how soon an operator's control, or the first query on a warehouse without groups, is noticed.
-const glanceEvery = time.Second
+// pollEvery is how soon an operator's control, or the first query on a warehouse without groups, is noticed.
+const pollEvery = time.Second
 
 // loop is one warehouse for one term of leadership. What must outlast the term is in the store, and is read anew
 // for each round, so a save whose reply was lost does no harm.
@@ -37,10 +37,10 @@ type loop struct {
 	// dormant is the groups, if the last round left none to take a query, and saw no query.
 	dormant []warehouse.Supply
 	// drained is the groups whose drain said done in the last round, and troubles is what failed in it.
-	drained  map[int]bool
-	troubles []api.Condition
-	hooks    map[int]*hookCall
-	hooking  sync.WaitGroup
+	drained     map[int]bool
+	drainErrors []api.Condition
+	hooks       map[int]*hookCall
+	hooking     sync.WaitGroup
 	// wake asks for the next round at once.
 	wake wait.Signal
 }
@@ -51,27 +51,27 @@ func (s *Scaler) newLoop(p plan, lease *store.Lease) *loop {
 
 func (l *loop) run(ctx context.Context) {
 	defer l.hooking.Wait()
-	for complaint := ""; ctx.Err() == nil; {
+	for lastError := ""; ctx.Err() == nil; {
 		next := time.After(l.Interval)
 		switch err := l.round(ctx); {
 		case errors.Is(err, store.ErrConflict):
 			continue
 		case err == nil || ctx.Err() != nil:
-			complaint = ""
-		case err.Error() != complaint:
-			complaint = err.Error()
+			lastError = ""
+		case err.Error() != lastError:
+			lastError = err.Error()
 			l.log.Error().Err(err).Msg("A decision could not be stored, so nothing was done")
 		}
-		l.rest(ctx, next)
+		l.waitForRound(ctx, next)
 	}
 }
 
-// rest returns when the next round is due, or is needed early.
-func (l *loop) rest(ctx context.Context, next <-chan time.Time) {
+// waitForRound returns when the next round is due, or is needed early.
+func (l *loop) waitForRound(ctx context.Context, next <-chan time.Time) {
 	for {
 		select {
-		case <-time.After(glanceEvery):
-			if !l.glance(ctx) {
+		case <-time.After(pollEvery):
+			if !l.needsEarlyRound(ctx) {
 				continue
 			}
 		case <-next:
@@ -82,8 +82,8 @@ func (l *loop) rest(ctx context.Context, next <-chan time.Time) {
 	}
 }
 
-// glance says whether something has happened that should not wait for the next round.
-func (l *loop) glance(ctx context.Context) bool {
+// needsEarlyRound says whether something has happened that should not wait for the next round.
+func (l *loop) needsEarlyRound(ctx context.Context) bool {
 	if stored, err := l.lease.Warehouse(ctx, l.Name); err == nil && stored.Revision != l.revision {
 		return true
 	}
@@ -109,12 +109,12 @@ func (l *loop) round(ctx context.Context) error {
 	rules.ObserveOnly = l.control(stored).ObserveOnly
 	var d warehouse.Decision
 	d, st.Memory = warehouse.Decide(rules, st.Memory, seen.Observation)
-	round := st.advance(l.plan, stored, seen, d, slices.Concat(l.troubles, l.hookTroubles()))
+	round := st.advance(l.plan, stored, seen, d, slices.Concat(l.drainErrors, l.hookErrors()))
 	if err := l.lease.SaveRound(ctx, l.Name, round); err != nil {
 		return err
 	}
 	l.revision = stored.Revision
-	l.tell(round.Decision, before, st.Conditions)
+	l.logChanges(round.Decision, before, st.Conditions)
 	l.act(ctx, d.Calls, seen, st.Memory)
 	if st.Counts != nil && st.Counts.Ready+st.Counts.Starting == 0 && seen.Demand != nil && queries(*seen.Demand) == 0 {
 		l.dormant = seen.supply
@@ -122,8 +122,8 @@ func (l *loop) round(ctx context.Context) error {
 	return nil
 }
 
-// tell logs the actions, and the conditions that have come or gone.
-func (l *loop) tell(d *api.WarehouseDecision, before, now []api.Condition) {
+// logChanges logs the actions, and the conditions that have come or gone.
+func (l *loop) logChanges(d *api.WarehouseDecision, before, now []api.Condition) {
 	if d != nil && len(d.Actions) > 0 {
 		l.log.Info().Interface("actions", d.Actions).Msg(d.Reason)
 	}
@@ -142,7 +142,7 @@ func (l *loop) tell(d *api.WarehouseDecision, before, now []api.Condition) {
 	}
 }
 
-// explain says in plain words that the time ran out, if it did.
+// explain replaces a deadline error with a plain message.
 func (l *loop) explain(ctx context.Context, err error) error {
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return fmt.Errorf("no answer within %s: %w", l.Timeout, err)

@@ -10,7 +10,7 @@ import (
 	"highwater/internal/warehouse"
 )
 
-// Describe promises nothing: what cannot be read is left out of a scrape, not given as zero.
+// Describe is empty, so that a metric that cannot be read can be left out of a scrape instead of being zero.
 func (*Scaler) Describe(chan<- *prometheus.Desc) {}
 
 // Collect gives the same figures on every replica.

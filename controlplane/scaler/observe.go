@@ -11,8 +11,8 @@ import (
 	"highwater/internal/warehouse"
 )
 
-// sight is an observation, with what the policy has no use for.
-type sight struct {
+// observation is an observation, with what the policy has no use for.
+type observation struct {
 	warehouse.Observation
 	// supply is never nil.
 	supply  []warehouse.Supply
@@ -23,8 +23,8 @@ type sight struct {
 type place struct{ group, member int }
 
 // observe reads the demand last, so that it is as fresh as can be when a group is stopped.
-func (l *loop) observe(ctx context.Context, c api.WarehouseControl, drained map[int]bool) sight {
-	seen := sight{supply: []warehouse.Supply{}, nodeIDs: map[place]string{}}
+func (l *loop) observe(ctx context.Context, c api.WarehouseControl, drained map[int]bool) observation {
+	seen := observation{supply: []warehouse.Supply{}, nodeIDs: map[place]string{}}
 	seen.HasHook = l.DrainHook != nil
 	seen.Control = warehouse.Control{Paused: c.Paused, Suspended: c.Suspended, Pin: c.Pinned, Woken: *cmp.Or(c.Resumed, &time.Time{})}
 	if supply, err := l.readSupply(ctx); err != nil {
@@ -47,7 +47,7 @@ func (l *loop) observe(ctx context.Context, c api.WarehouseControl, drained map[
 	return seen
 }
 
-func (l *loop) findNodes(seen *sight) {
+func (l *loop) findNodes(seen *observation) {
 	nodes, err := l.scaler.nodes()
 	for i := range seen.Groups {
 		g := &seen.Groups[i]

@@ -42,13 +42,13 @@ func (s *Scaler) load(ctx context.Context, name string) (store.Warehouse, state,
 }
 
 // advance brings the state up to a decision, and gives what is to be stored.
-func (st *state) advance(p plan, stored store.Warehouse, seen sight, d warehouse.Decision, troubles []api.Condition) store.Round {
+func (st *state) advance(p plan, stored store.Warehouse, seen observation, d warehouse.Decision, drainErrors []api.Condition) store.Round {
 	load := &store.Load{From: st.Checked, To: seen.At, FixedHourlyCost: float64(p.rules.Max) * p.groupHourlyCost()}
 	if seen.At.Sub(st.Checked) > p.staleAfter() {
 		load.From = seen.At.Add(-p.Interval) // nobody looked, so the rest is a gap
 	}
 	st.Checked, st.Reason, st.Wanted = seen.At, d.Reason, d.Wanted
-	st.Conditions = conditionsOf(d, troubles, st.Conditions)
+	st.Conditions = conditionsOf(d, drainErrors, st.Conditions)
 	st.Demand, st.Waits, st.Counts = nil, nil, nil
 	if seen.Demand != nil {
 		st.Demand, st.Waits = demandOf(*seen.Demand)
@@ -64,7 +64,7 @@ func (st *state) advance(p plan, stored store.Warehouse, seen sight, d warehouse
 	for _, a := range d.Actions {
 		st.Actions[a.Verb]++
 	}
-	if gist := gistOf(d, stored.Revision, st.Conditions); gist != st.Gist || len(d.Actions) > 0 {
+	if gist := summaryKey(d, stored.Revision, st.Conditions); gist != st.Gist || len(d.Actions) > 0 {
 		st.Gist, round.Decision = gist, st.decision(p, d, p.control(stored))
 	}
 	return round
@@ -76,7 +76,7 @@ func (p plan) control(stored store.Warehouse) api.WarehouseControl {
 	return stored.Control
 }
 
-func gistOf(d warehouse.Decision, revision int64, conditions []api.Condition) string {
+func summaryKey(d warehouse.Decision, revision int64, conditions []api.Condition) string {
 	parts := []any{d.State, d.Wanted, revision}
 	for _, c := range conditions {
 		parts = append(parts, c.Name)
@@ -122,7 +122,7 @@ func demandOf(d warehouse.Demand) (*api.WarehouseDemand, map[int]float64) {
 	return shown, waits
 }
 
-func groupsOf(seen sight, m warehouse.Memory) ([]api.ComputeGroup, *api.GroupCounts) {
+func groupsOf(seen observation, m warehouse.Memory) ([]api.ComputeGroup, *api.GroupCounts) {
 	groups, counts := []api.ComputeGroup{}, &api.GroupCounts{}
 	for _, g := range seen.Groups {
 		shown := api.ComputeGroup{Index: g.Index, State: string(m.Phase(g.Index)), Kept: g.Kept != "", Trouble: g.Trouble, Members: []api.GroupMember{}}

@@ -48,7 +48,7 @@ func (s *Server) lead(ctx context.Context, lease *store.Lease) {
 
 func (s *Server) work(ctx context.Context, lease *store.Lease, j job) {
 	var run step
-	for complaint := ""; ctx.Err() == nil; {
+	for lastError := ""; ctx.Err() == nil; {
 		var err error
 		if run == nil {
 			run, err = j.begin(ctx, lease)
@@ -60,12 +60,12 @@ func (s *Server) work(ctx context.Context, lease *store.Lease, j job) {
 		case ctx.Err() != nil:
 			return
 		case err == nil:
-			complaint = ""
+			lastError = ""
 			s.metrics.jobs.WithLabelValues(j.name, "ok").Inc()
 		default:
 			s.metrics.jobs.WithLabelValues(j.name, "failed").Inc()
-			if err.Error() != complaint {
-				complaint = err.Error()
+			if err.Error() != lastError {
+				lastError = err.Error()
 				s.Log.Error().Err(err).Str("job", j.name).Msg("A background job failed, and will be tried again")
 			}
 		}

@@ -34,7 +34,7 @@ func newMetrics(s *Server, r *prometheus.Registry) *metrics {
 	return m
 }
 
-// Describe promises nothing: what cannot be read is left out of a scrape, not given as zero.
+// Describe is empty, so that a metric that cannot be read can be left out of a scrape instead of being zero.
 func (*metrics) Describe(chan<- *prometheus.Desc) {}
 
 func (m *metrics) Collect(out chan<- prometheus.Metric) {

@@ -159,7 +159,7 @@ func (s *Server) run(ctx context.Context, listener net.Listener) error {
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopWithin)
 	defer cancel()
 	if web.Shutdown(grace) != nil {
-		s.Log.Warn().Msg("Broke off the requests that did not finish in time")
+		s.Log.Warn().Msg("Cancelled the requests that did not finish in time")
 		return web.Close()
 	}
 	return nil
@@ -179,7 +179,7 @@ func (s *Server) URL() string { return s.url }
 // Nodes is the size of the fleet.
 func (s *Server) Nodes() int { return s.fleet.Size() }
 
-// CreateToken makes a token on nobody's authority but that of whoever runs the server.
+// CreateToken creates a token without authentication, for whoever runs the server.
 func (s *Server) CreateToken(ctx context.Context, r api.TokenRequest) (api.Token, error) {
 	return s.store.CreateToken(ctx, r, "highwater-server")
 }

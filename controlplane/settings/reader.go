@@ -33,7 +33,7 @@ type keyError struct{ key, text string }
 
 func (e *keyError) Error() string { return e.key + ": " + e.text }
 
-func wrong(key, format string, args ...any) error {
+func keyErrorf(key, format string, args ...any) error {
 	return &keyError{key, fmt.Sprintf(format, args...)}
 }
 

@@ -140,11 +140,11 @@ func (s *Settings) checkListen() error {
 	ip, _ := netip.ParseAddr(host)
 	switch {
 	case err != nil || badPort != nil:
-		return wrong("listen", "%q is not an address with a port: write it like 127.0.0.1:8470", s.Listen)
+		return keyErrorf("listen", "%q is not an address with a port: write it like 127.0.0.1:8470", s.Listen)
 	case (s.TLS.CertFile == "") != (s.TLS.KeyFile == ""):
-		return wrong("tls", "cert_file and key_file go together: set both")
+		return keyErrorf("tls", "cert_file and key_file go together: set both")
 	case !s.TLS.On() && !ip.IsLoopback() && !strings.EqualFold(host, "localhost"):
-		return wrong("listen", "on %s tokens would cross the network in the clear: set cert_file and key_file under tls, "+
+		return keyErrorf("listen", "on %s tokens would cross the network in the clear: set cert_file and key_file under tls, "+
 			"or, if a proxy provides TLS, say so with \"proxy: true\" under tls or with --tls-proxy", s.Listen)
 	}
 	return cmp.Or(checkPath("tls.cert_file", s.TLS.CertFile), checkPath("tls.key_file", s.TLS.KeyFile))
@@ -157,13 +157,13 @@ func (s *Settings) checkPublicURL() error {
 	u, err := url.Parse(s.PublicURL)
 	switch {
 	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" || u.User != nil || u.RawQuery+u.Fragment != "":
-		return wrong("public_url", "this is not the server's address: write it like https://highwater.example.com")
+		return keyErrorf("public_url", "this is not the server's address: write it like https://highwater.example.com")
 	case strings.Trim(u.Path, "/") != "":
-		return wrong("public_url", "the server cannot live under a path: give it a host name of its own")
+		return keyErrorf("public_url", "the server cannot live under a path: give it a host name of its own")
 	case u.Scheme == "https" && !s.TLS.On():
-		return wrong("public_url", "https needs TLS: set cert_file and key_file, or \"proxy: true\", under tls")
+		return keyErrorf("public_url", "https needs TLS: set cert_file and key_file, or \"proxy: true\", under tls")
 	case u.Scheme == "http" && s.TLS.On():
-		return wrong("public_url", "with TLS it begins with https://")
+		return keyErrorf("public_url", "with TLS it begins with https://")
 	}
 	return nil
 }
@@ -176,11 +176,11 @@ func (s *Settings) Origin() string {
 func (s *Settings) checkData() error {
 	switch {
 	case s.Database != "" && s.DatabaseFile != "":
-		return wrong("database_file", "database is set too: remove one")
+		return keyErrorf("database_file", "database is set too: remove one")
 	case s.Database != "" && checkDatabase(s.Database) != nil:
-		return wrong("database", "%v", checkDatabase(s.Database))
+		return keyErrorf("database", "%v", checkDatabase(s.Database))
 	case strings.HasPrefix(s.DataDir, "~"):
-		return wrong("data_dir", "~ is not expanded: write the whole path")
+		return keyErrorf("data_dir", "~ is not expanded: write the whole path")
 	}
 	return checkPath("database_file", s.DatabaseFile)
 }
@@ -199,7 +199,7 @@ func checkDatabase(text string) error {
 
 func (s *Settings) checkFixedSize() error {
 	if s.FixedDiskSize != 0 && (s.FixedDiskSize < api.GiB || s.FixedDiskSize > 1024*api.TiB) {
-		return wrong("fixed_disk_size", "%s is out of range: use 1GiB to 1PiB", s.FixedDiskSize)
+		return keyErrorf("fixed_disk_size", "%s is out of range: use 1GiB to 1PiB", s.FixedDiskSize)
 	}
 	return nil
 }
@@ -207,14 +207,14 @@ func (s *Settings) checkFixedSize() error {
 // checkPath does not repeat the text, which may be a secret that was pasted by mistake.
 func checkPath(key, path string) error {
 	if path != "" && !filepath.IsAbs(path) {
-		return wrong(key, "this is not an absolute path: write it like /etc/highwater/file")
+		return keyErrorf(key, "this is not an absolute path: write it like /etc/highwater/file")
 	}
 	return nil
 }
 
 func within(key string, d, least, most time.Duration) error {
 	if d < least || d > most {
-		return wrong(key, "%s is out of range: use %s to %s", spell(d), spell(least), spell(most))
+		return keyErrorf(key, "%s is out of range: use %s to %s", spell(d), spell(least), spell(most))
 	}
 	return nil
 }

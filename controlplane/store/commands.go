@@ -161,7 +161,7 @@ func (s *Store) HandOut(ctx context.Context, nodeID string) ([]api.Assignment, e
 	})
 }
 
-// advances says whether a node's word moves a command forward. A lost command can still turn out to have ended.
+// advances says whether a node's update moves a command forward. A lost command can still turn out to have ended.
 func advances(from, to api.CommandState) bool {
 	switch to {
 	case api.Running, api.Lost:

@@ -30,7 +30,7 @@ func (s *Store) saveDocument(ctx context.Context, name string, v any, fence func
 	if err != nil {
 		return err
 	}
-	return s.run(ctx, aside, func(t tx) error {
+	return s.run(ctx, concurrent, func(t tx) error {
 		if err := fence(t); err != nil {
 			return err
 		}

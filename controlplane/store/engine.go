@@ -21,8 +21,8 @@ const (
 	single access = iota
 	// snapshot reads the database as of one moment.
 	snapshot
-	// aside writes, without waiting for other writers where the engine allows that.
-	aside
+	// concurrent writes, without waiting for other writers where the engine allows that.
+	concurrent
 	// exclusive writes while no other exclusive transaction does, on any replica.
 	exclusive
 )

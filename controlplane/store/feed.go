@@ -11,8 +11,8 @@ import (
 // keptChanges is the size of the ring of changes. A feed that is further behind reads every node.
 const keptChanges = 4096
 
-// announce numbers a change. Since writers take turns, the numbers are in the order of the commits, with no gap.
-func announce(t tx, nodes ...string) {
+// recordChange numbers a change. Since writers take turns, the numbers are in the order of the commits, with no gap.
+func recordChange(t tx, nodes ...string) {
 	if len(nodes) > 0 {
 		t.do(`UPDATE head SET seq = seq + 1`)
 		t.do(`INSERT INTO changes (slot, nodes) SELECT seq % $1, $2 FROM head WHERE TRUE
@@ -59,8 +59,8 @@ func (f *Feed) Next(ctx context.Context) (Changes, error) {
 	return c, nil
 }
 
-// suspects is the IDs of the nodes that may have changed.
-func (f *Feed) suspects(t tx, seq int64) (ids []string, err error) {
+// changedIDs is the IDs of the nodes that may have changed.
+func (f *Feed) changedIDs(t tx, seq int64) (ids []string, err error) {
 	if f.seq < 0 || seq < f.seq || seq-f.seq > keptChanges {
 		ids, err = collect(t, scalar[string], `SELECT id FROM nodes`)
 		return slices.AppendSeq(ids, maps.Keys(f.nodes)), err
@@ -74,7 +74,7 @@ func (f *Feed) suspects(t tx, seq int64) (ids []string, err error) {
 }
 
 func (f *Feed) read(t tx, seq int64) (c Changes, err error) {
-	ids, err := f.suspects(t, seq)
+	ids, err := f.changedIDs(t, seq)
 	if err != nil {
 		return c, err
 	}

@@ -23,7 +23,7 @@ func (s *Store) Ingest(ctx context.Context, nodeID string, r api.Report) (wantSt
 	if err != nil {
 		return false, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	select {
 	case s.queue <- d:
@@ -43,7 +43,7 @@ func (s *Store) Ingest(ctx context.Context, nodeID string, r api.Report) (wantSt
 // Import stores a report of each of many nodes, by ID, in one transaction of any length. It is for loading
 // history into a database that no server is using.
 func (s *Store) Import(ctx context.Context, reports map[string]api.Report) error {
-	var all []*delivery
+	var all []*pendingReport
 	for id, r := range reports {
 		d, err := s.prepare(id, r)
 		if err != nil {
@@ -73,8 +73,8 @@ func (s *Store) commitReports() {
 	}
 }
 
-func (s *Store) gather(first *delivery) []*delivery {
-	all := []*delivery{first}
+func (s *Store) gather(first *pendingReport) []*pendingReport {
+	all := []*pendingReport{first}
 	for weight := first.weight; weight < maxBatchWeight; {
 		select {
 		case d := <-s.queue:
@@ -87,8 +87,8 @@ func (s *Store) gather(first *delivery) []*delivery {
 }
 
 // commit answers every delivery. If the data is at fault, it halves the batch until the bad report is alone.
-func (s *Store) commit(all []*delivery) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+func (s *Store) commit(all []*pendingReport) {
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	outcomes, err := s.store(ctx, all)
 	if err != nil && !errors.Is(err, ErrUnavailable) && len(all) > 1 {
@@ -104,7 +104,7 @@ func (s *Store) commit(all []*delivery) {
 	}
 }
 
-func (s *Store) store(ctx context.Context, all []*delivery) ([]outcome, error) {
+func (s *Store) store(ctx context.Context, all []*pendingReport) ([]outcome, error) {
 	outcomes, ids := make([]outcome, len(all)), make([]string, len(all))
 	for i, d := range all {
 		ids[i] = d.node
@@ -161,11 +161,11 @@ func (s *Store) batch(t tx) *batch {
 
 func (b *batch) finish() error {
 	b.writeTotals()
-	announce(b.tx, b.changed...)
+	recordChange(b.tx, b.changed...)
 	return b.writeSamples()
 }
 
-func (b *batch) apply(n *nodeRow, d *delivery) (wantState bool, err error) {
+func (b *batch) apply(n *nodeRow, d *pendingReport) (wantState bool, err error) {
 	if n.damage != nil {
 		return false, fmt.Errorf("node %s: %w: delete the node, and let it enrol again", n.id, n.damage)
 	}
@@ -188,7 +188,7 @@ func (b *batch) apply(n *nodeRow, d *delivery) (wantState bool, err error) {
 	return wantState, updateCommands(b.tx, n.id, d.updates, d.received)
 }
 
-func (b *batch) setState(n *nodeRow, d *delivery) {
+func (b *batch) setState(n *nodeRow, d *pendingReport) {
 	for _, t := range n.tracks {
 		if t.listed = false; t.counted && n.cluster != d.state.Cluster {
 			b.withdraw(n.cluster, t)

@@ -49,16 +49,16 @@ func (s *Store) Evidence(ctx context.Context, instance string) (Evidence, error)
 	return e, err
 }
 
-func (d *delivery) keeps() bool {
+func (d *pendingReport) keeps() bool {
 	return slices.ContainsFunc(d.events, func(e eventRow) bool { return e.kind == string(api.EventKeep) })
 }
 
-func (d *delivery) testifies(n *nodeRow) bool {
+func (d *pendingReport) addsEvidence(n *nodeRow) bool {
 	return n.instance != "" && (d.state != nil || d.keeps())
 }
 
-func (b *batch) askEvidence(n *nodeRow, d *delivery) {
-	if d.testifies(n) {
+func (b *batch) askEvidence(n *nodeRow, d *pendingReport) {
+	if d.addsEvidence(n) {
 		b.tx.ask(func(r row) (err error) {
 			n.evidence, err = scanEvidence(r)
 			return err
@@ -66,8 +66,8 @@ func (b *batch) askEvidence(n *nodeRow, d *delivery) {
 	}
 }
 
-func (b *batch) addEvidence(n *nodeRow, d *delivery) {
-	if !d.testifies(n) || n.simulated {
+func (b *batch) addEvidence(n *nodeRow, d *pendingReport) {
+	if !d.addsEvidence(n) || n.simulated {
 		return
 	}
 	e, old := &n.evidence, n.evidence

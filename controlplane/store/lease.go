@@ -42,13 +42,13 @@ func (l *Lease) update(t tx, change string, args ...any) error {
 
 // take also succeeds if an earlier try did, and its reply was lost.
 func (l *Lease) take(ctx context.Context) error {
-	return l.run(ctx, aside, func(t tx) error {
+	return l.run(ctx, concurrent, func(t tx) error {
 		return l.update(t, `SET holder = $1, expires = CLOCK + $2 WHERE holder = $1 OR expires <= CLOCK`, leaseLasts.Microseconds())
 	})
 }
 
 func (l *Lease) renew(ctx context.Context) error {
-	return l.run(ctx, aside, func(t tx) error {
+	return l.run(ctx, concurrent, func(t tx) error {
 		return l.update(t, `SET expires = CLOCK + $2 WHERE holder = $1 AND expires > CLOCK`, leaseLasts.Microseconds())
 	})
 }
@@ -56,7 +56,7 @@ func (l *Lease) renew(ctx context.Context) error {
 func (l *Lease) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	_ = l.run(ctx, aside, func(t tx) error { return l.update(t, `SET expires = 0 WHERE holder = $1`) }) // or else it runs out
+	_ = l.run(ctx, concurrent, func(t tx) error { return l.update(t, `SET expires = 0 WHERE holder = $1`) }) // or else it runs out
 }
 
 // Lead campaigns until ctx ends, through outages too. Each time that this replica wins, it calls work with a context

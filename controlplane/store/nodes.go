@@ -131,7 +131,7 @@ func (s *Store) Enrol(ctx context.Context, e api.Enrolment) (*Node, error) {
 		node := (&nodeRow{id: newID(), name: name, instance: instance, credential: credential, enrolled: now, seen: now}).public()
 		node.State = &api.NodeState{}
 		t.do(`INSERT INTO nodes (id, name, instance, credential, enrolled, seen) VALUES ($1, $2, $3, $4, $5, $5)`, node.ID, name, instance, credential, now)
-		announce(t, node.ID)
+		recordChange(t, node.ID)
 		return node, nil
 	})
 }

@@ -142,7 +142,7 @@ func feedFarBehind(w *world) {
 	id := w.enrol("new")
 	w.ok(w.store().run(w.Context(), exclusive, func(t tx) error {
 		for range keptChanges {
-			announce(t, "other")
+			recordChange(t, "other")
 		}
 		return nil
 	}))
@@ -191,7 +191,7 @@ func badReport(w *world) {
 	ids := []string{w.join("a", ""), w.join("refused", ""), "gone", w.join("damaged", ""), w.join("b", "")}
 	w.sql("UPDATE nodes SET tracks = $1 WHERE name = 'damaged'", []byte{0xff})
 	w.sql("CREATE UNIQUE INDEX trap ON events (kind) WHERE name = 'refused'")
-	var all []*delivery
+	var all []*pendingReport
 	for _, id := range ids {
 		all = append(all, must(w.store().prepare(id, api.Report{Digest: "d", Samples: []api.Sample{reading(0, 1, 2)}, Events: []api.Event{{ID: "1"}, {ID: "2"}}})))
 	}

@@ -93,7 +93,7 @@ func (t *postgresTx) run(a access, work func(tx) error) error {
 		begin += "; SELECT FROM head FOR UPDATE"
 	}
 	_, err := t.conn.Exec(t.ctx, begin)
-	if err = blame(err); err == nil {
+	if err = classify(err); err == nil {
 		err = work(t)
 	}
 	if err == nil {
@@ -123,7 +123,7 @@ func (t *postgresTx) flush() error {
 	if batch := t.pending; t.err == nil && batch.Len() > 0 {
 		t.pending = pgx.Batch{}
 		err := t.conn.SendBatch(t.ctx, &batch).Close()
-		t.err = cmp.Or(blame(err), t.err)
+		t.err = cmp.Or(classify(err), t.err)
 	}
 	return t.err
 }
@@ -132,8 +132,8 @@ func withClock(statement string) string {
 	return strings.ReplaceAll(statement, "CLOCK", "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint")
 }
 
-// blame tells errors of the data (bad value, broken constraint, too large) from those of the database.
-func blame(err error) error {
+// classify separates errors caused by the data (bad value, broken constraint, too large) from failures of the database.
+func classify(err error) error {
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
 		for _, class := range []string{"22", "23", "54"} {
 			if strings.HasPrefix(e.Code, class) {

@@ -19,8 +19,8 @@ const (
 	earliest = 1577836800
 )
 
-// delivery is a report made ready for the database, so that the writer's turn stays short.
-type delivery struct {
+// pendingReport is a report made ready for the database, so that the write lock is held briefly.
+type pendingReport struct {
 	node      string
 	received  time.Time
 	digest    string
@@ -53,8 +53,8 @@ func (c clock) correct(t time.Time) time.Time {
 	return t.UTC().Truncate(time.Microsecond)
 }
 
-func (s *Store) prepare(nodeID string, r api.Report) (d *delivery, err error) {
-	d = &delivery{
+func (s *Store) prepare(nodeID string, r api.Report) (d *pendingReport, err error) {
+	d = &pendingReport{
 		node: nodeID, received: s.now(), digest: clip(r.Digest, api.MaxNameLength), ending: r.Ending, updates: r.Commands,
 		samples: map[string][]sample{}, weight: 20*(1+len(r.Events)+len(r.Commands)) + len(r.Samples), done: make(chan outcome, 1),
 	}

@@ -11,8 +11,8 @@ import (
 
 const (
 	maxRows = 600
-	// bridged is the longest silence, in seconds, that a node's series does not show as a gap.
-	bridged = 600
+	// maxBridgedGap is the longest silence, in seconds, that a node's series does not show as a gap.
+	maxBridgedGap = 600
 )
 
 type mountKey struct{ node, path string }
@@ -134,7 +134,7 @@ func (s *Store) NodeSeries(ctx context.Context, nodeID, path string, from, to ti
 			if len(f.Times) == 0 || path != "" && clean(path) != mount.path {
 				continue
 			}
-			stored := askChunks(t, mountKey{n.id, mount.path}, f.tier, f.from-bridged, f.to+max(bridged, f.StepSeconds))
+			stored := askChunks(t, mountKey{n.id, mount.path}, f.tier, f.from-maxBridgedGap, f.to+max(maxBridgedGap, f.StepSeconds))
 			tail, err := unpack(nil, mount.tail, finest)
 			if err := cmp.Or(t.flush(), err); err != nil {
 				return f.Series, err
@@ -152,7 +152,7 @@ func (f *frame) draw(points []point, current bool) {
 		until := p.at
 		if i == len(points)-1 && current {
 			until = f.to
-		} else if i < len(points)-1 && points[i+1].at-p.at <= bridged {
+		} else if i < len(points)-1 && points[i+1].at-p.at <= maxBridgedGap {
 			until = points[i+1].at - step
 		}
 		for at := max(p.at, f.from); at <= min(until, f.to); at += step {

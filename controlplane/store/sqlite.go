@@ -26,8 +26,8 @@ const (
 	sqliteReaders = 4
 )
 
-// embedded is SQLite, with one connection that writes and a few that read beside it.
-type embedded struct {
+// sqliteEngine is SQLite, with one connection that writes and a few that read beside it.
+type sqliteEngine struct {
 	db              *sql.DB
 	writer, readers chan *sqliteConn
 	conns           []*sqliteConn
@@ -55,7 +55,7 @@ func openSQLite(ctx context.Context, dir string) (engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &embedded{db: db, writer: make(chan *sqliteConn, 1), readers: make(chan *sqliteConn, sqliteReaders)}
+	e := &sqliteEngine{db: db, writer: make(chan *sqliteConn, 1), readers: make(chan *sqliteConn, sqliteReaders)}
 	if err = migrate(ctx, db, goose.DialectSQLite3, "sqlite"); err == nil {
 		err = errors.Join(e.fill(ctx, e.writer, "PRAGMA cache_size = -24000"), e.fill(ctx, e.readers, "PRAGMA query_only = ON"))
 	}
@@ -65,7 +65,7 @@ func openSQLite(ctx context.Context, dir string) (engine, error) {
 	return e, nil
 }
 
-func (e *embedded) fill(ctx context.Context, pool chan *sqliteConn, pragma string) error {
+func (e *sqliteEngine) fill(ctx context.Context, pool chan *sqliteConn, pragma string) error {
 	for range cap(pool) {
 		conn, err := e.db.Conn(ctx)
 		if err != nil {
@@ -81,7 +81,7 @@ func (e *embedded) fill(ctx context.Context, pool chan *sqliteConn, pragma strin
 	return nil
 }
 
-func (e *embedded) close() error {
+func (e *sqliteEngine) close() error {
 	for _, c := range e.conns {
 		for _, stmt := range c.prepared {
 			stmt.Close()
@@ -91,9 +91,9 @@ func (e *embedded) close() error {
 	return e.db.Close()
 }
 
-func (e *embedded) transact(ctx context.Context, a access, work func(tx) error) error {
+func (e *sqliteEngine) transact(ctx context.Context, a access, work func(tx) error) error {
 	pool, begin := e.readers, "BEGIN"
-	if a >= aside {
+	if a >= concurrent {
 		pool, begin = e.writer, "BEGIN IMMEDIATE"
 	}
 	var c *sqliteConn
@@ -126,7 +126,7 @@ func (e *embedded) transact(ctx context.Context, a access, work func(tx) error) 
 	return c.err
 }
 
-func (e *embedded) backup(ctx context.Context, file string) error {
+func (e *sqliteEngine) backup(ctx context.Context, file string) error {
 	if _, err := os.Lstat(file); err == nil {
 		return api.Errorf(ErrConflict, "%s exists already: name a new file", file)
 	}

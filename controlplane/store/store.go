@@ -13,8 +13,8 @@ import (
 
 const (
 	day = 24 * time.Hour
-	// patience is the longest that a call waits for the database.
-	patience = 5 * time.Second
+	// callTimeout is the longest that a call waits for the database.
+	callTimeout = 5 * time.Second
 )
 
 // Store is safe for concurrent use. No call waits for the database much longer than 5 s.
@@ -23,10 +23,10 @@ type Store struct {
 	now       func() time.Time
 	retention Retention
 	tiers     tiers
-	// turn admits one writer besides the reports, so that they never queue behind many.
-	turn  chan struct{}
-	queue chan *delivery
-	// reachable is since when Tidy has not missed the database.
+	// writeSlot admits one writer at a time besides the reports, so that reports never queue behind many.
+	writeSlot chan struct{}
+	queue     chan *pendingReport
+	// reachable is since when Tidy has reached the database without a failure.
 	reachable atomic.Int64
 	writes    writes
 	// open is held for reading by every transaction.
@@ -39,7 +39,7 @@ type Store struct {
 
 // Open migrates the database, and refuses one from a newer release.
 func Open(ctx context.Context, o Options) (*Store, error) {
-	s := &Store{now: o.Now, turn: make(chan struct{}, 1), queue: make(chan *delivery), stopped: make(chan struct{}), retention: Retention{
+	s := &Store{now: o.Now, writeSlot: make(chan struct{}, 1), queue: make(chan *pendingReport), stopped: make(chan struct{}), retention: Retention{
 		History:     cmp.Or(o.Retention.History, 30*day),
 		EndedNodes:  cmp.Or(o.Retention.EndedNodes, 2*day),
 		SilentNodes: cmp.Or(o.Retention.SilentNodes, 7*day),
@@ -97,20 +97,20 @@ func (s *Store) transact(ctx context.Context, a access, work func(tx) error) err
 		return unavailable(err)
 	}
 	err := s.engine.transact(ctx, a, work)
-	if a >= aside {
+	if a >= concurrent {
 		s.writes.note(err, s.now())
 	}
 	return err
 }
 
-// run is one transaction, within the store's patience.
+// run is one transaction, limited to callTimeout.
 func (s *Store) run(ctx context.Context, a access, work func(tx) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	if a == exclusive {
 		select {
-		case s.turn <- struct{}{}:
-			defer func() { <-s.turn }()
+		case s.writeSlot <- struct{}{}:
+			defer func() { <-s.writeSlot }()
 		case <-ctx.Done():
 			return unavailable(ctx.Err())
 		}

@@ -140,8 +140,8 @@ func (a *autoScaling) Start(ctx context.Context, index int) error {
 		return err
 	case !exists:
 		return errors.New(a.missing(index))
-	case unlikeInstances(g) != "":
-		return errors.New(unlikeInstances(g))
+	case weightedCapacity(g) != "":
+		return errors.New(weightedCapacity(g))
 	case int(aws.ToInt32(g.DesiredCapacity)) >= a.shape.Executors:
 		return nil
 	}
@@ -194,8 +194,8 @@ func protectedInstances(g types.AutoScalingGroup) (ids []string) {
 	return ids
 }
 
-// unlikeInstances says so if the group's capacity is not a number of instances.
-func unlikeInstances(g types.AutoScalingGroup) string {
+// weightedCapacity says so if the group's capacity is not a number of instances.
+func weightedCapacity(g types.AutoScalingGroup) string {
 	name := aws.ToString(g.AutoScalingGroupName)
 	if unit := aws.ToString(g.DesiredCapacityType); unit != "" && unit != "units" {
 		return fmt.Sprintf("%s counts its capacity in %s: it must count instances", name, unit)

@@ -78,7 +78,7 @@ func (a *autoScaling) supply(ctx context.Context, index int, g types.AutoScaling
 	slices.SortFunc(s.Members, func(x, y warehouse.Member) int { return cmp.Compare(x.Name, y.Name) })
 	s.Ready = s.Whole && ready >= a.shape.Executors
 
-	troubles := a.obstacles(g)
+	troubles := a.blockers(g)
 	if s.Wanted && ready < desired {
 		troubles = append(troubles, a.lastFailure(ctx, g))
 	}
@@ -91,9 +91,9 @@ func (a *autoScaling) supply(ctx context.Context, index int, g types.AutoScaling
 	return s
 }
 
-// obstacles lists what in the group's own settings keeps it from starting or stopping.
-func (a *autoScaling) obstacles(g types.AutoScalingGroup) []string {
-	found := []string{unlikeInstances(g)}
+// blockers lists what in the group's own settings keeps it from starting or stopping.
+func (a *autoScaling) blockers(g types.AutoScalingGroup) []string {
+	found := []string{weightedCapacity(g)}
 	add := func(format string, args ...any) {
 		found = append(found, aws.ToString(g.AutoScalingGroupName)+" "+fmt.Sprintf(format, args...))
 	}

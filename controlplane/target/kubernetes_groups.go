@@ -27,7 +27,7 @@ func (k *kubernetes) Groups(ctx context.Context) ([]warehouse.Supply, error) {
 	for _, set := range list {
 		sets[set.Metadata.Name] = set
 		for _, part := range k.parts {
-			if index, ours := part.index(set.Metadata.Name); ours && !set.atRest() {
+			if index, ours := part.index(set.Metadata.Name); ours && !set.scaledToZero() {
 				indexes[index] = true
 			}
 		}
@@ -48,14 +48,14 @@ func (k *kubernetes) Groups(ctx context.Context) ([]warehouse.Supply, error) {
 	return groups, nil
 }
 
-// atRest means that the set has no pod and wants none, and that its controller agrees.
-func (s kubernetesSet) atRest() bool {
+// scaledToZero means that the set has no pod and wants none, and that its controller agrees.
+func (s kubernetesSet) scaledToZero() bool {
 	return s.Spec.Replicas == 0 && s.Status.Replicas == 0 && s.Status.ObservedGeneration >= s.Metadata.Generation
 }
 
 func (k *kubernetes) addPart(ctx context.Context, g *warehouse.Supply, part kubernetesPart, set kubernetesSet) (err error) {
 	var pods []kubernetesPod
-	if !set.atRest() {
+	if !set.scaledToZero() {
 		if pods, err = k.api.listPods(ctx, set); err != nil {
 			return fmt.Errorf("list the pods of %s: %w", set.Metadata.Name, err)
 		}

@@ -44,7 +44,7 @@ func doctorCommand() *cli.Command {
 func runChecks(c *cli.Context) ([]api.Check, error) {
 	file := api.Check{Name: "settings", Result: api.Passed, Detail: "valid"}
 	if _, err := settings.Load(c.String("config")); err != nil {
-		file.Result, file.Detail, file.Cure = api.Failed, err.Error(), "mend the file: the agent will not start or reload with it"
+		file.Result, file.Detail, file.Cure = api.Failed, err.Error(), "fix the file: the agent will not start or reload with it"
 	}
 	checks, err := client(c).Doctor(c.Context)
 	if errors.Is(err, api.ErrNoAgent) {

@@ -16,8 +16,8 @@ import (
 
 const (
 	followEvery = 300 * time.Millisecond
-	// followPatience is how long the server may be away while a command runs.
-	followPatience = 30 * time.Second
+	// followTimeout is how long the server may be away while a command runs.
+	followTimeout = 30 * time.Second
 )
 
 func fleetExpandCommand() *cli.Command {
@@ -52,13 +52,13 @@ func order(c *cli.Context, server *api.Server, out io.Writer, request api.Comman
 		steps = harmless{c.App.ErrWriter}
 	}
 	request.Key, request.Path = rand.Text(), c.Args().Get(1)
-	cmd, err := patiently(func() (api.FleetCommand, error) { return server.Order(c.Context, n.ID, request) })
+	cmd, err := retryOrder(func() (api.FleetCommand, error) { return server.Order(c.Context, n.ID, request) })
 	if err == nil && n.Presence != api.Live {
 		fmt.Fprintf(steps, "The node is %s. The command expires at %s unless the node fetches it.\n", n.Presence, cmd.Expires.Local().Format(time.TimeOnly))
 	}
 	for id, shown := cmd.ID, 0; err == nil && !cmd.State.Ended(); shown = max(shown, len(cmd.Steps)) {
 		time.Sleep(followEvery)
-		cmd, err = patiently(func() (api.FleetCommand, error) { return server.Command(c.Context, id) })
+		cmd, err = retryOrder(func() (api.FleetCommand, error) { return server.Command(c.Context, id) })
 		for _, step := range cmd.Steps[min(shown, len(cmd.Steps)):] {
 			printStep(steps, start, step)
 		}
@@ -77,9 +77,9 @@ func order(c *cli.Context, server *api.Server, out io.Writer, request api.Comman
 	return err
 }
 
-// patiently rides out a restart of the server. The request's key makes a repeated order harmless.
-func patiently(call func() (api.FleetCommand, error)) (api.FleetCommand, error) {
-	for deadline := time.Now().Add(followPatience); ; time.Sleep(time.Second) {
+// retryOrder retries through a restart of the server. The request's key makes a repeated order harmless.
+func retryOrder(call func() (api.FleetCommand, error)) (api.FleetCommand, error) {
+	for deadline := time.Now().Add(followTimeout); ; time.Sleep(time.Second) {
 		cmd, err := call()
 		if status := api.StatusOf(err); err == nil || status != 0 && status < http.StatusInternalServerError && status != http.StatusTooManyRequests {
 			return cmd, err

@@ -37,7 +37,7 @@ func initCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			return sendPatiently(c, cmd)
+			return sendWithRetry(c, cmd)
 		},
 	}
 }

@@ -87,18 +87,18 @@ func initAsInstaller(c *cli.Context) error {
 		printNotes(c, "the instance's tags are copied to volumes only with the setting volume.instance_tags")
 	}
 	if device == "" {
-		return sendPatiently(c, cmd)
+		return sendWithRetry(c, cmd)
 	}
 	// A name with no file may still be that of an attachment, which only the agent can tell.
 	cmd.Device = settings.Resolve(device)
 	_, missing := os.Stat(device)
-	err = sendPatiently(c, cmd)
+	err = sendWithRetry(c, cmd)
 	if err == nil || !errors.Is(missing, fs.ErrNotExist) || !strings.Contains(err.Error(), api.NoSuchDisk) {
 		return err
 	}
 	printNotes(c, device+" is not there, so a volume is bought instead")
 	cmd.Device = ""
-	return sendPatiently(c, cmd)
+	return sendWithRetry(c, cmd)
 }
 
 func installerPlaces(c *cli.Context) (path, device string, err error) {

@@ -44,7 +44,7 @@ func listOrphans(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	o, err := lookForOrphans(c, regions)
+	o, err := scanForOrphans(c, regions)
 	switch {
 	case err != nil && len(o.Sets) == 0:
 		return err
@@ -61,7 +61,7 @@ func deleteOrphan(c *cli.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	o, lookErr := lookForOrphans(c, regions)
+	o, lookErr := scanForOrphans(c, regions)
 	set, err := unattached.Find(o.Sets, id)
 	if err != nil {
 		return cmp.Or(lookErr, fmt.Errorf("%w (with the same --region)", err))
@@ -101,13 +101,13 @@ func openRegions(c *cli.Context) ([]*unattached.Region, error) {
 	return regions, err
 }
 
-// lookForOrphans returns what it could see, also with an error.
-func lookForOrphans(c *cli.Context, regions []*unattached.Region) (api.Orphans, error) {
+// scanForOrphans returns what it could see, also with an error.
+func scanForOrphans(c *cli.Context, regions []*unattached.Region) (api.Orphans, error) {
 	var sets []api.OrphanSet
 	var failures error
 	for _, r := range regions {
-		look, err := r.Look(c.Context, nil)
-		sets, failures = append(sets, look.Sets...), errors.Join(failures, err)
+		scan, err := r.Scan(c.Context, nil)
+		sets, failures = append(sets, scan.Sets...), errors.Join(failures, err)
 	}
 	o := unattached.List(sets)
 	if o.Checked = new(time.Now().UTC()); failures != nil {

@@ -25,7 +25,7 @@ func recoverCommand() *cli.Command {
 			if cmd.From, cmd.Group = strings.ToLower(strings.TrimSpace(c.String("from"))), c.String("vg"); cmd.From == "" {
 				return usageError(c, errors.New("name the instance with --from"), false)
 			}
-			return sendPatiently(c, cmd)
+			return sendWithRetry(c, cmd)
 		},
 	}
 }

@@ -32,7 +32,7 @@ func runSelfTest(c *cli.Context) error {
 	if c.Args().Present() {
 		return usageError(c, errors.New("selftest takes no path, and makes a mount of its own"), false)
 	}
-	patience, err := timeoutOf(c)
+	timeout, err := timeoutOf(c)
 	if err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func runSelfTest(c *cli.Context) error {
 	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
 	quiet := context.AfterFunc(ctx, func() { say("Interrupted: removing the mount once this step ends") })
-	test := selftest.Test{Agent: client(c), Parent: settings.Resolve("/mnt"), Filesystem: strings.ToLower(c.String("fs")), Patience: patience, Say: say}
+	test := selftest.Test{Agent: client(c), Parent: settings.Resolve("/mnt"), Filesystem: strings.ToLower(c.String("fs")), Timeout: timeout, Say: say}
 	report, err := test.Run(ctx)
 	quiet()
 	mu.Lock()

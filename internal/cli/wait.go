@@ -38,8 +38,8 @@ func poll(ctx context.Context, limit time.Duration, try func() error) error {
 	return err
 }
 
-// sendPatiently is for commands in user data, which may be ahead of the agent and of the instance's credentials.
-func sendPatiently(c *cli.Context, cmd api.Command) error {
+// sendWithRetry is for commands in user data, which may be ahead of the agent and of the instance's credentials.
+func sendWithRetry(c *cli.Context, cmd api.Command) error {
 	limit, err := timeoutOf(c)
 	if err != nil {
 		return err

@@ -87,8 +87,8 @@ func (d *dataFile) verify() error {
 	return nil
 }
 
-// takeUp lengthens the file, without writing, until this share of its filesystem is used. It returns its length in blocks.
-func (d *dataFile) takeUp(share float64) (int64, error) {
+// fillTo lengthens the file, without writing, until this share of its filesystem is used. It returns its length in blocks.
+func (d *dataFile) fillTo(share float64) (int64, error) {
 	var st unix.Statfs_t
 	info, err := d.Stat()
 	if err == nil {

@@ -15,7 +15,7 @@ import (
 
 // remove keeps trying, since whatever failed the test may stand in its way for a while too.
 func (t *Test) remove(ctx context.Context) (*api.Event, error) {
-	event, err := backoff.Retry(ctx, func() (*api.Event, error) { return t.destroy(ctx) }, backoff.WithMaxElapsedTime(t.Patience))
+	event, err := backoff.Retry(ctx, func() (*api.Event, error) { return t.destroy(ctx) }, backoff.WithMaxElapsedTime(t.Timeout))
 	if err != nil {
 		return nil, fmt.Errorf("%w; volumes may still be billed: see agentctl status, and run agentctl destroy %s", err, t.report.Path)
 	}

@@ -38,8 +38,8 @@ type Test struct {
 	Parent string
 	// Filesystem is empty for the agent's default.
 	Filesystem string
-	// Patience bounds each wait for EC2.
-	Patience time.Duration
+	// Timeout bounds each wait for EC2.
+	Timeout time.Duration
 	// Say is told of each step as it begins.
 	Say func(string)
 
@@ -133,8 +133,8 @@ func (t *Test) phase(ctx context.Context, name string, run func(context.Context)
 	return nil
 }
 
-// do is the only way to the agent's commands, so none can name another mount. It hears each to its end: the agent
-// would go on anyway, and a removal must not overtake the purchase that it is to undo.
+// do runs every command, so that none can name another mount. It waits for each to end even if cancelled: the agent would
+// go on anyway, and the cleanup must not run before the purchase that it undoes.
 func (t *Test) do(ctx context.Context, cmd api.Command) (*api.Event, error) {
 	cmd.Path = t.report.Path
 	result, err := t.Agent.Do(context.WithoutCancel(ctx), cmd, t.Say)
@@ -149,7 +149,7 @@ func (t *Test) set(ctx context.Context, settings map[string]string) error {
 
 // create overrules the node's defaults where they bear on cost or on the test. Its key and tags are used as they are.
 func (t *Test) create(ctx context.Context) (*api.Event, error) {
-	return t.do(ctx, api.Command{Verb: api.Init, Size: firstGiB * api.GiB, Filesystem: t.Filesystem, Timeout: t.Patience.Seconds(), Settings: map[string]string{
+	return t.do(ctx, api.Command{Verb: api.Init, Size: firstGiB * api.GiB, Filesystem: t.Filesystem, Timeout: t.Timeout.Seconds(), Settings: map[string]string{
 		"size": fmt.Sprint(firstGiB, "GiB"), "max_size": fmt.Sprint(mostGiB, "GiB"), "max_volumes": "2", "keep": "false", "owner": "0", "mode": "0700",
 		"volume.type": "gp3", "volume.iops": "3000", "volume.throughput": "125", "stripes": "1", "instance_store": "none",
 		"strategy": "modify", "fixed_trigger": "false", "trend_trigger": "false", "max_used": "50%", "min_free": "0",
@@ -171,10 +171,10 @@ func (t *Test) growByTrigger(ctx context.Context, ballast *dataFile) (event *api
 	}
 	defer func() { err = errors.Join(err, t.set(ctx, map[string]string{"fixed_trigger": "false"})) }()
 	t.Say("Filling the mount past its limit, and waiting for the agent to act")
-	if _, err := ballast.takeUp(0.55); err != nil {
+	if _, err := ballast.fillTo(0.55); err != nil {
 		return nil, err
 	}
-	for deadline := time.Now().Add(t.Patience); time.Now().Before(deadline); time.Sleep(250 * time.Millisecond) {
+	for deadline := time.Now().Add(t.Timeout); time.Now().Before(deadline); time.Sleep(250 * time.Millisecond) {
 		events, err := t.Agent.History(ctx, t.report.Path)
 		if ctx.Err() != nil {
 			return nil, errInterrupted
@@ -192,7 +192,7 @@ func (t *Test) growByTrigger(ctx context.Context, ballast *dataFile) (event *api
 	if m := t.mountIn(status); m != nil && len(m.Conditions) > 0 {
 		return nil, fmt.Errorf("%s; %s", m.Conditions[0].Cause, m.Conditions[0].Cure)
 	}
-	return nil, fmt.Errorf("no volume was added in %s: see agentctl history", t.Patience)
+	return nil, fmt.Errorf("no volume was added in %s: see agentctl history", t.Timeout)
 }
 
 func (t *Test) mountIn(s api.Status) *api.Mount {
@@ -203,7 +203,7 @@ func (t *Test) mountIn(s api.Status) *api.Mount {
 }
 
 func (t *Test) verify(stream, ballast *dataFile) error {
-	blocks, err := ballast.takeUp(0.9)
+	blocks, err := ballast.fillTo(0.9)
 	for i := int64(0); i < spreadBlocks && err == nil; i++ {
 		err = ballast.put(i * (blocks - 1) / (spreadBlocks - 1))
 	}

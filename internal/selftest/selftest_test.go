@@ -60,10 +60,10 @@ func (a *stubborn) Status(context.Context) (api.Status, error) {
 func (*stubborn) History(context.Context, string) ([]api.Event, error) { return nil, nil }
 
 func TestRemovalIsRetriedAndItsFailureIsTold(t *testing.T) {
-	for patience, removed := range map[time.Duration]bool{time.Minute: true, time.Nanosecond: false} {
+	for timeout, removed := range map[time.Duration]bool{time.Minute: true, time.Nanosecond: false} {
 		ctx, interrupt := context.WithCancel(t.Context())
 		agent := &stubborn{refusals: 1, mounts: []api.Mount{{Path: "/data"}}}
-		test := Test{Agent: agent, Parent: t.TempDir(), Patience: patience, Say: func(step string) {
+		test := Test{Agent: agent, Parent: t.TempDir(), Timeout: timeout, Say: func(step string) {
 			if strings.Contains(step, "grow in place") {
 				interrupt()
 			}

@@ -19,8 +19,8 @@ var (
 	ErrBlocked  = errors.New("the set may not be deleted now")
 )
 
-// settle is the time between two reads of a group. EC2's answers are commonly behind by a few seconds.
-const settle = 6 * time.Second
+// rereadDelay is the time between two reads of a volume group. EC2's answers are often a few seconds out of date.
+const rereadDelay = 6 * time.Second
 
 // Refusal is the error for a set that is blocked, or else nil.
 func Refusal(set api.OrphanSet) error {
@@ -30,8 +30,8 @@ func Refusal(set api.OrphanSet) error {
 	return api.Errorf(ErrBlocked, "nothing was deleted: %s", set.Blocked)
 }
 
-// Delete deletes the very volumes that somebody saw, if EC2 still shows them as that set and no rule forbids it.
-// approve has the last word, on the set as it is now. With an error, the Deletion says how far it came.
+// Delete deletes exactly the volumes that the caller saw, if EC2 still shows them as that set and no rule forbids it.
+// approve gets the set as it is now, and may refuse. With an error, the Deletion lists what was deleted before it.
 func (r *Region) Delete(ctx context.Context, seen api.OrphanSet, approve func(api.OrphanSet) error) (api.Deletion, error) {
 	done := api.Deletion{Deleted: []string{}}
 	set, err := r.verify(ctx, seen)
@@ -58,7 +58,7 @@ func (r *Region) verify(ctx context.Context, seen api.OrphanSet) (api.OrphanSet,
 	if err != nil || alone {
 		return set, err
 	}
-	if err := wait.Sleep(ctx, settle); err != nil {
+	if err := wait.Sleep(ctx, rereadDelay); err != nil {
 		return set, fmt.Errorf("nothing was deleted: %w", err)
 	}
 	set, _, err = r.reread(ctx, seen)
@@ -66,22 +66,22 @@ func (r *Region) verify(ctx context.Context, seen api.OrphanSet) (api.OrphanSet,
 }
 
 func (r *Region) reread(ctx context.Context, seen api.OrphanSet) (set api.OrphanSet, alone bool, err error) {
-	buyer := ebs.InstanceIDs(seen.Instance)
-	if len(buyer) == 0 && seen.Blocked != "" {
+	creator := ebs.InstanceIDs(seen.Instance)
+	if len(creator) == 0 && seen.Blocked != "" {
 		return set, false, Refusal(seen)
 	}
-	look, err := r.read(ctx, buyer, nil)
+	scan, err := r.read(ctx, creator, nil)
 	if err != nil {
 		return set, false, fmt.Errorf("nothing was deleted: %w", err)
 	}
-	i := slices.IndexFunc(look.Sets, func(s api.OrphanSet) bool { return s.VG == seen.VG })
+	i := slices.IndexFunc(scan.Sets, func(s api.OrphanSet) bool { return s.VG == seen.VG })
 	if i < 0 {
 		return set, false, api.Errorf(ErrNotFound, "nothing was deleted: the volumes of %s have been attached, retagged or deleted since it was listed", seen.ID)
 	}
-	if set = look.Sets[i]; set.Blocked == "" && set.ID != seen.ID {
+	if set = scan.Sets[i]; set.Blocked == "" && set.ID != seen.ID {
 		return set, false, api.Errorf(ErrNotFound, "nothing was deleted: %s has changed since it was listed, so list the orphans again", seen.ID)
 	}
-	group := slices.DeleteFunc(look.Volumes, func(v ebs.ManagedVolume) bool { return v.Tags[ebs.TagGroup] != seen.VG })
+	group := slices.DeleteFunc(scan.Volumes, func(v ebs.ManagedVolume) bool { return v.Tags[ebs.TagGroup] != seen.VG })
 	return set, len(group) == 1, Refusal(set)
 }
 

@@ -25,7 +25,7 @@ const growthTime = 30 * time.Minute
 func live(state string) bool { return state == "running" || state == "pending" }
 
 // setsOf groups volumes by buyer and volume group. buyers, which is sorted, are those whose volumes are all there.
-func (r *Region) setsOf(volumes []ebs.ManagedVolume, buyers []string, states map[string]string, now time.Time) []api.OrphanSet {
+func (r *Region) setsOf(volumes []ebs.ManagedVolume, creators []string, states map[string]string, now time.Time) []api.OrphanSet {
 	groups := map[[2]string][]ebs.ManagedVolume{}
 	for _, v := range volumes {
 		key := [2]string{v.Tags[ebs.TagInstance], v.Tags[ebs.TagGroup]}
@@ -35,7 +35,7 @@ func (r *Region) setsOf(volumes []ebs.ManagedVolume, buyers []string, states map
 	for key, group := range groups {
 		set := api.OrphanSet{Region: r.Name, Instance: key[0], VG: key[1], InstanceState: cmp.Or(states[key[0]], Unknown), Since: now.UTC()}
 		for _, v := range group {
-			// An agent retags a group one volume at a time, so a kept sibling speaks for all.
+			// An agent retags a group one volume at a time, so one kept volume marks the whole set as kept.
 			set.Kept = set.Kept || v.Tags[ebs.TagLifecycle] != ebs.Scratch
 			if v.Available {
 				set.Mount = cmp.Or(set.Mount, v.Tags[ebs.TagMount])
@@ -47,7 +47,7 @@ func (r *Region) setsOf(volumes []ebs.ManagedVolume, buyers []string, states map
 			continue
 		}
 		set.ID, set.Blocked, set.Note = idOf(set), blocked(set, group, now), noteOn(set)
-		if _, named := slices.BinarySearch(buyers, set.Instance); !named || set.VG == "" {
+		if _, named := slices.BinarySearch(creators, set.Instance); !named || set.VG == "" {
 			set.Blocked = "its tags name no instance or no volume group, so Highwater cannot tell what it belongs to: delete it in EC2 if nobody needs it"
 		}
 		sets = append(sets, set)
@@ -55,7 +55,7 @@ func (r *Region) setsOf(volumes []ebs.ManagedVolume, buyers []string, states map
 	return List(sets).Sets
 }
 
-// idOf covers Kept too: a word that was given for scratch is none for kept data.
+// idOf includes Kept, so that a confirmation given for scratch volumes does not apply to kept data.
 func idOf(set api.OrphanSet) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t %q", set.Region, set.Instance, set.VG, set.Kept, VolumeIDs(set)))
 	return fmt.Sprintf("set-%x", sum[:6])

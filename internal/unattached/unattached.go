@@ -26,55 +26,55 @@ func Open(cfg aws.Config, name string, prices ebs.Prices) *Region {
 	return &Region{name, ebs.NewAccount(cfg, name), prices}
 }
 
-// Look is what EC2 showed at one time.
-type Look struct {
-	// Sets have Since set to the time of the look.
+// Scan is what EC2 showed at one time.
+type Scan struct {
+	// Sets have Since set to the time of the scan.
 	Sets []api.OrphanSet
 	// Volumes is all that the instances concerned have bought, attached or not.
 	Volumes []ebs.ManagedVolume
 }
 
-// Look lists the sets, in one call if there are none. The volumes of the instances in follow are read in any case.
-func (r *Region) Look(ctx context.Context, follow []string) (Look, error) {
+// Scan lists the sets, in one call if there are none. The volumes of the instances in follow are read in any case.
+func (r *Region) Scan(ctx context.Context, follow []string) (Scan, error) {
 	loose, err := r.account.Unattached(ctx)
 	if err != nil {
-		return Look{}, r.explain(err)
+		return Scan{}, r.explain(err)
 	}
-	buyers := ebs.InstanceIDs(slices.Concat(follow, buyersOf(loose))...)
-	nameless := slices.DeleteFunc(loose, func(v ebs.ManagedVolume) bool {
-		_, named := slices.BinarySearch(buyers, v.Tags[ebs.TagInstance])
+	creators := ebs.InstanceIDs(slices.Concat(follow, creatorsOf(loose))...)
+	ownerless := slices.DeleteFunc(loose, func(v ebs.ManagedVolume) bool {
+		_, named := slices.BinarySearch(creators, v.Tags[ebs.TagInstance])
 		return named
 	})
-	return r.read(ctx, buyers, nameless)
+	return r.read(ctx, creators, ownerless)
 }
 
 // read takes sets and their attached siblings from one listing, so that each volume is one or the other.
-func (r *Region) read(ctx context.Context, buyers []string, nameless []ebs.ManagedVolume) (Look, error) {
-	volumes, err := r.account.BoughtBy(ctx, buyers)
+func (r *Region) read(ctx context.Context, creators []string, ownerless []ebs.ManagedVolume) (Scan, error) {
+	volumes, err := r.account.BoughtBy(ctx, creators)
 	if err != nil {
-		return Look{}, r.explain(err)
+		return Scan{}, r.explain(err)
 	}
-	states, err := r.States(ctx, buyersOf(volumes))
+	states, err := r.States(ctx, creatorsOf(volumes))
 	if err != nil {
-		return Look{}, err
+		return Scan{}, err
 	}
-	return Look{r.setsOf(slices.Concat(volumes, nameless), buyers, states, time.Now()), volumes}, nil
+	return Scan{r.setsOf(slices.Concat(volumes, ownerless), creators, states, time.Now()), volumes}, nil
 }
 
-// States gives EC2's word for each of the instances that it knows here.
+// States gives the state of each of the instances that EC2 lists in this region.
 func (r *Region) States(ctx context.Context, instances []string) (map[string]string, error) {
 	states, err := r.account.States(ctx, instances)
 	return states, r.explain(err)
 }
 
-// buyersOf names the instances that bought the unattached ones among volumes.
-func buyersOf(volumes []ebs.ManagedVolume) (buyers []string) {
+// creatorsOf names the instances that bought the unattached ones among volumes.
+func creatorsOf(volumes []ebs.ManagedVolume) (creators []string) {
 	for _, v := range volumes {
 		if v.Available {
-			buyers = append(buyers, v.Tags[ebs.TagInstance])
+			creators = append(creators, v.Tags[ebs.TagInstance])
 		}
 	}
-	return buyers
+	return creators
 }
 
 // explain adds the region and the cure.

@@ -56,21 +56,21 @@ func (f Forecast) varying() float64 { return (f.Fast + f.Slow) / 2 }
 func (f Forecast) load() float64 { return f.Base + f.varying() }
 
 // horizon is the seconds from a need to a group that meets it.
-func (t *turn) horizon() float64 { return max(t.d.Inputs.StartTime, 3*t.Interval.Seconds()) }
+func (t *evaluation) horizon() float64 { return max(t.d.Inputs.StartTime, 3*t.Interval.Seconds()) }
 
 // queryTime is the mean run time, which starts at the operator's figure.
-func (t *turn) queryTime() float64 {
+func (t *evaluation) queryTime() float64 {
 	const prior = 5 // queries' worth
 	return (t.m.Forecast.Work + prior*t.QueryTime.Seconds()) / (t.m.Forecast.Arrivals + prior)
 }
 
 // backlog is the queries without a slot, whether the engine queues them or lets them crowd the others.
-func (t *turn) backlog() int {
+func (t *evaluation) backlog() int {
 	in := t.d.Inputs
 	return in.Waiting + max(0, in.Running-(in.Ready+in.Draining)*t.Slots)
 }
 
-func (t *turn) learn(elapsed time.Duration, watched bool) {
+func (t *evaluation) learn(elapsed time.Duration, watched bool) {
 	f, d, in := &t.m.Forecast, t.demand, t.d.Inputs
 	counted := d.Arrived - f.Arrived
 	if f.Arrived = d.Arrived; !watched {
@@ -111,7 +111,7 @@ func (t *turn) learn(elapsed time.Duration, watched bool) {
 	f.Bias = min(max(f.Bias, -maxBias), maxBias)
 }
 
-func (t *turn) adaptive() (groups int, why string) {
+func (t *evaluation) adaptive() (groups int, why string) {
 	f, n := &t.m.Forecast, t.active()
 	price := basePrice * t.queryTime() / t.TargetWait.Seconds() * math.Exp(f.Bias) / math.Pow(1+f.varying(), peakDiscount)
 	steady, burst := t.worthwhile(price), t.forBacklog(price)
@@ -137,7 +137,7 @@ func (t *turn) adaptive() (groups int, why string) {
 
 // worthwhile is the groups at which one more would shorten the mean queue by less than it costs. The queue is that
 // of Erlang's delay model. It stops counting just past the maximum.
-func (t *turn) worthwhile(price float64) int {
+func (t *evaluation) worthwhile(price float64) int {
 	base, load := t.m.Forecast.Base, max(t.m.Forecast.varying(), 1e-6)
 	if base+load < 0.01 {
 		return 0
@@ -163,7 +163,7 @@ func (t *turn) worthwhile(price float64) int {
 
 // forBacklog is the groups that the backlog is worth, or 0 if there is none. Clearing q queries with s extra slots
 // costs q²·run/2s in waits, and those slots are paid for while they start, which gives the square root.
-func (t *turn) forBacklog(price float64) int {
+func (t *evaluation) forBacklog(price float64) int {
 	if t.backlog() == 0 {
 		return 0
 	}

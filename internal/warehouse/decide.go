@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// turn is one decision in the making.
-type turn struct {
+// evaluation holds the working state of one decision.
+type evaluation struct {
 	Rules
 	o Observation
 	m Memory
@@ -19,8 +19,8 @@ type turn struct {
 	known  bool
 	// groups is by index, and as long as m.Groups.
 	groups []Group
-	// said is the sentences of the reason.
-	said []string
+	// reasons is the sentences of the reason.
+	reasons []string
 	// steps end the reason, with one sentence for all groups that share a step.
 	steps []step
 }
@@ -28,7 +28,7 @@ type turn struct {
 // Decide takes one decision under valid rules. It changes none of its arguments. Store the new memory before making
 // the decision's calls: whoever decides next then carries on, and takes no step twice.
 func Decide(r Rules, m Memory, o Observation) (Decision, Memory) {
-	t := &turn{Rules: r, o: o, m: m, d: Decision{At: o.At}}
+	t := &evaluation{Rules: r, o: o, m: m, d: Decision{At: o.At}}
 	t.m.At, t.m.Groups = o.At, slices.Clone(m.Groups)
 	t.readDemand()
 	if o.SupplyError == "" {
@@ -52,7 +52,7 @@ func Decide(r Rules, m Memory, o Observation) (Decision, Memory) {
 	return t.d, t.m
 }
 
-func (t *turn) readDemand() {
+func (t *evaluation) readDemand() {
 	why := cmp.Or(strings.TrimSuffix(t.o.DemandError, "."), "the source gave no reading")
 	switch d := t.o.Demand; {
 	case d == nil:
@@ -68,7 +68,7 @@ func (t *turn) readDemand() {
 }
 
 // measure fills in the inputs, and moves the clocks on by the time since the last decision.
-func (t *turn) measure(elapsed time.Duration) {
+func (t *evaluation) measure(elapsed time.Duration) {
 	in, d := &t.d.Inputs, t.demand
 	in.Known, in.Running, in.Waiting, in.Held = t.known, d.Running, d.Waiting, d.Held
 	ordered := false
@@ -100,7 +100,7 @@ func (t *turn) measure(elapsed time.Duration) {
 	// An engine that admits every query is short of slots without having a queue.
 	t.clock(&t.m.ShortSince, d.Waiting > 0 || in.Free < 0)
 	switch {
-	case t.queries() > 0 || woken || t.Suspend == 0 || t.blindTooLong():
+	case t.queries() > 0 || woken || t.Suspend == 0 || t.demandUnknownTooLong():
 		t.m.Asleep = false
 	case t.since(t.m.IdleSince) >= t.Suspend:
 		t.m.Asleep = true
@@ -118,7 +118,7 @@ func (t *turn) measure(elapsed time.Duration) {
 }
 
 // clock keeps the time since which something has been true.
-func (t *turn) clock(since *time.Time, running bool) {
+func (t *evaluation) clock(since *time.Time, running bool) {
 	if !running {
 		*since = time.Time{}
 	} else if since.IsZero() {
@@ -127,22 +127,22 @@ func (t *turn) clock(since *time.Time, running bool) {
 }
 
 // since is 0 for a clock that is not running.
-func (t *turn) since(at time.Time) time.Duration {
+func (t *evaluation) since(at time.Time) time.Duration {
 	if at.IsZero() {
 		return 0
 	}
 	return max(0, t.o.At.Sub(at))
 }
 
-// blindTooLong lets one failed reading pass without waking a warehouse.
-func (t *turn) blindTooLong() bool { return t.since(t.m.BlindSince) >= 2*t.staleAfter() }
+// demandUnknownTooLong lets one failed reading pass without waking a warehouse.
+func (t *evaluation) demandUnknownTooLong() bool { return t.since(t.m.BlindSince) >= 2*t.staleAfter() }
 
-func (t *turn) queries() int { return t.demand.Running + t.demand.Waiting + t.demand.Held }
+func (t *evaluation) queries() int { return t.demand.Running + t.demand.Waiting + t.demand.Held }
 
-// active is the groups that were ready or starting when the turn began.
-func (t *turn) active() int { return t.d.Inputs.Ready + t.d.Inputs.Starting }
+// active is the groups that were ready or starting when the evaluation began.
+func (t *evaluation) active() int { return t.d.Inputs.Ready + t.d.Inputs.Starting }
 
-func (t *turn) state() State {
+func (t *evaluation) state() State {
 	switch c := t.o.Control; {
 	case c.Paused:
 		return StatePaused
@@ -162,7 +162,7 @@ func (t *turn) state() State {
 	return StateRunning
 }
 
-func (t *turn) observe() {
+func (t *evaluation) observe() {
 	switch t.d.Wanted = t.want(); {
 	case t.d.Wanted > t.active():
 		t.say("Observing only: would add %s.", count(t.d.Wanted-t.active(), "group"))
@@ -173,7 +173,7 @@ func (t *turn) observe() {
 	}
 }
 
-func (t *turn) act() {
+func (t *evaluation) act() {
 	t.d.Wanted = t.want()
 	if more := t.d.Wanted - t.active(); more > 0 {
 		t.add(more)

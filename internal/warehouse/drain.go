@@ -11,7 +11,7 @@ const (
 )
 
 // remove chooses up to n groups to go.
-func (t *turn) remove(n int) {
+func (t *evaluation) remove(n int) {
 	var order []int
 	for i, life := range t.m.Groups {
 		if life.Phase == Ready || life.Phase == Starting {
@@ -19,7 +19,7 @@ func (t *turn) remove(n int) {
 		}
 	}
 	// Engines fill their groups from the first, so the last is the least likely to get the next query.
-	slices.SortFunc(order, func(a, b int) int { return cmp.Or(t.worth(a)-t.worth(b), b-a) })
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(t.removalCost(a)-t.removalCost(b), b-a) })
 	var kept []int
 	inUse := false
 	for _, i := range order {
@@ -28,9 +28,9 @@ func (t *turn) remove(n int) {
 			return
 		case t.kept(i):
 			kept = append(kept, i)
-		case t.lastResort(i) && t.DrainDeadline == 0:
+		case t.neededByQueries(i) && t.DrainDeadline == 0:
 			t.tell(keptForQueries, i)
-		case g.Graceful || t.o.CanDrain || t.o.HasHook || t.DrainDeadline > 0 || t.untouched(i) || t.quiet(i):
+		case g.Graceful || t.o.CanDrain || t.o.HasHook || t.DrainDeadline > 0 || t.neverStarted(i) || t.quiet(i):
 			t.retire(i)
 			n--
 		default:
@@ -52,8 +52,8 @@ func (t *turn) remove(n int) {
 	}
 }
 
-// worth orders groups by what is lost with them: one that never worked, then an idle one, then the least busy.
-func (t *turn) worth(i int) int {
+// removalCost orders groups by what is lost with them: one that never worked, then an idle one, then the least busy.
+func (t *evaluation) removalCost(i int) int {
 	if !t.m.Groups[i].Used {
 		return -2
 	}
@@ -68,7 +68,7 @@ func (t *turn) worth(i int) int {
 	return 2 * rank
 }
 
-func (t *turn) retire(i int) {
+func (t *evaluation) retire(i int) {
 	used := t.m.Groups[i].Used
 	t.enter(i, Draining)
 	t.m.Groups[i].Used = used
@@ -77,7 +77,7 @@ func (t *turn) retire(i int) {
 
 // drain takes a chosen group as far towards its stop as is safe. A stop that the target has not yet shown is judged
 // again each time, since a query may have come while it failed or while no server led.
-func (t *turn) drain(i int) {
+func (t *evaluation) drain(i int) {
 	g, life := &t.groups[i], &t.m.Groups[i]
 	life.Released = life.Released || life.Touched && g.Released
 	overdue := life.Forced || life.Phase == Draining && t.DrainDeadline > 0 && t.since(life.Since) >= t.DrainDeadline
@@ -85,11 +85,11 @@ func (t *turn) drain(i int) {
 	case t.kept(i):
 		t.tell(keptForMount, i)
 		t.warnOfKept(i)
-	case t.untouched(i), t.drained(i) && !t.lastResort(i):
+	case t.neverStarted(i), t.drained(i) && !t.neededByQueries(i):
 		t.stop(i, false)
 	case overdue:
 		t.stop(i, true)
-	case t.lastResort(i):
+	case t.neededByQueries(i):
 		t.tell(keptForQueries, i)
 	case t.o.HasHook && !life.Released:
 		life.Touched = true
@@ -108,7 +108,7 @@ func (t *turn) drain(i int) {
 }
 
 // drained is true of a group whose stop kills no query.
-func (t *turn) drained(i int) bool {
+func (t *evaluation) drained(i int) bool {
 	g, life := &t.groups[i], &t.m.Groups[i]
 	switch {
 	case t.o.HasHook && !life.Released:
@@ -127,22 +127,22 @@ func (t *turn) drained(i int) bool {
 }
 
 // idle is true of a group that the engine says runs nothing.
-func (t *turn) idle(i int) bool {
+func (t *evaluation) idle(i int) bool {
 	n, told := t.demand.Busy[i]
 	return t.known && n == 0 && (told || t.demand.Running == 0)
 }
 
 // quiet is true of an idle group on which no query that is in sight can land. A source that cannot tell groups apart
 // may also lag, so there the whole warehouse must have been idle for a while.
-func (t *turn) quiet(i int) bool {
+func (t *evaluation) quiet(i int) bool {
 	if _, told := t.demand.Busy[i]; !told {
 		return t.known && t.queries() == 0 && t.since(t.m.IdleSince) >= 2*t.staleAfter()
 	}
 	return t.idle(i) && t.demand.Waiting+t.demand.Held == 0
 }
 
-// untouched is true of a group that never came up, and so has nothing to drain.
-func (t *turn) untouched(i int) bool {
+// neverStarted is true of a group that never came up, and so has nothing to drain.
+func (t *evaluation) neverStarted(i int) bool {
 	g := &t.groups[i]
 	if t.m.Groups[i].Used || g.Ready || t.demand.Busy[i] > 0 || slices.ContainsFunc(g.Members, func(m Member) bool { return m.Ready && !m.Coordinator }) {
 		return false
@@ -150,9 +150,9 @@ func (t *turn) untouched(i int) bool {
 	return len(g.Members) == 0 || g.Graceful || t.demand.Absent[i] || t.idle(i)
 }
 
-// lastResort is true of a group that running queries cannot do without, however gently it goes.
-func (t *turn) lastResort(i int) bool {
-	if !t.m.Spread || t.known && t.demand.Running == 0 || t.untouched(i) {
+// neededByQueries is true of a group that running queries cannot do without, however gently it goes.
+func (t *evaluation) neededByQueries(i int) bool {
+	if !t.m.Spread || t.known && t.demand.Running == 0 || t.neverStarted(i) {
 		return false
 	}
 	for j, life := range t.m.Groups {
@@ -163,13 +163,13 @@ func (t *turn) lastResort(i int) bool {
 	return true
 }
 
-func (t *turn) kept(i int) bool { return t.groups[i].Kept != "" && !t.StopKept }
+func (t *evaluation) kept(i int) bool { return t.groups[i].Kept != "" && !t.StopKept }
 
-func (t *turn) warnOfKept(i int) {
+func (t *evaluation) warnOfKept(i int) {
 	t.warn(KeptMount, t.m.Groups[i].Phase == Draining, "Group %d is not stopped, because of a kept mount: %s.", i, t.groups[i].Kept)
 }
 
-func (t *turn) stop(i int, forced bool) {
+func (t *evaluation) stop(i int, forced bool) {
 	if life := &t.m.Groups[i]; life.Phase != Stopping {
 		life.Phase, life.Since, life.Forced = Stopping, t.o.At, forced
 		t.take(Action{Verb: Stop, Group: i, Forced: forced}, 0)

@@ -17,7 +17,7 @@ const (
 )
 
 // readGroups brings each group's life in line with what the target shows.
-func (t *turn) readGroups() {
+func (t *evaluation) readGroups() {
 	first, n := len(t.m.Groups) == 0, max(t.Max, len(t.m.Groups))
 	inOrder := true
 	for i, g := range t.o.Groups {
@@ -41,7 +41,7 @@ func (t *turn) readGroups() {
 	}
 }
 
-func (t *turn) follow(i int) {
+func (t *evaluation) follow(i int) {
 	g, life := &t.groups[i], &t.m.Groups[i]
 	switch life.Phase {
 	case Stopped, Failed, Stopping:
@@ -83,19 +83,19 @@ func (t *turn) follow(i int) {
 	}
 }
 
-func (t *turn) usable(i int) bool {
+func (t *evaluation) usable(i int) bool {
 	g := &t.groups[i]
 	return g.Wanted && g.Whole && g.Ready && !t.demand.Absent[i]
 }
 
 // enter begins a phase afresh, with only the record of failed starts.
-func (t *turn) enter(i int, phase Phase) {
+func (t *evaluation) enter(i int, phase Phase) {
 	old := t.m.Groups[i]
 	t.m.Groups[i] = Life{Phase: phase, Since: t.o.At, Failures: old.Failures, Trouble: old.Trouble, Retry: old.Retry}
 }
 
 // add takes back the drains that it can, and starts groups for the rest.
-func (t *turn) add(n int) {
+func (t *evaluation) add(n int) {
 	alive := 0
 	for i, life := range t.m.Groups {
 		if life.Phase != Stopped && life.Phase != Failed {
@@ -126,7 +126,7 @@ func (t *turn) add(n int) {
 }
 
 // advance makes the calls that a group's phase asks for.
-func (t *turn) advance(i int) {
+func (t *evaluation) advance(i int) {
 	g, life := &t.groups[i], &t.m.Groups[i]
 	if life.Phase == Starting && t.since(life.Since) >= t.StartTimeout {
 		life.Failures++
@@ -150,15 +150,15 @@ func (t *turn) advance(i int) {
 	}
 }
 
-func (t *turn) take(a Action, change int) {
+func (t *evaluation) take(a Action, change int) {
 	t.d.Actions, t.d.Change = append(t.d.Actions, a), t.d.Change+change
 }
 
-func (t *turn) call(v Verb, i int) {
+func (t *evaluation) call(v Verb, i int) {
 	t.d.Calls = append(t.d.Calls, Action{Verb: v, Group: i, Forced: v == Stop && t.m.Groups[i].Forced})
 }
 
-func (t *turn) warnOfGroups() {
+func (t *evaluation) warnOfGroups() {
 	for i, life := range t.m.Groups {
 		if life.Failures > 0 && life.Phase != Stopped {
 			t.warn(StartFailed, true, "Group %d was not ready within %s (%s): %s.", i, span(t.StartTimeout), count(life.Failures, "time"), life.Trouble)
@@ -175,8 +175,8 @@ func (t *turn) warnOfGroups() {
 	}
 }
 
-// trouble is the target's word on a group, as the end of a sentence, or empty.
-func (t *turn) trouble(i int) string {
+// trouble is the problem that the target reports for a group, as the end of a sentence, or empty.
+func (t *evaluation) trouble(i int) string {
 	if i >= len(t.groups) || t.groups[i].Trouble == "" {
 		return ""
 	}

@@ -75,7 +75,7 @@ func Simulate(r Rules, queries []Query) (Outcome, error) {
 		}
 		var d Decision
 		d, memory = Decide(r, memory, s.observe())
-		s.obey(d.Calls)
+		s.applyControl(d.Calls)
 		s.record()
 	}
 	total := 0.0
@@ -171,7 +171,7 @@ func (s *simulation) observe() Observation {
 	return Observation{At: time.Unix(0, 0).Add(s.now), Demand: d, Groups: s.groups}
 }
 
-func (s *simulation) obey(calls []Action) {
+func (s *simulation) applyControl(calls []Action) {
 	for _, call := range calls {
 		switch g := &s.groups[call.Group]; {
 		case call.Verb == Start && !g.Wanted:

@@ -6,7 +6,7 @@ import (
 )
 
 // want is the groups that should be ready or starting. It says why.
-func (t *turn) want() int {
+func (t *evaluation) want() int {
 	switch c := t.o.Control; {
 	case c.Suspended:
 		t.say("The operator has suspended the warehouse.")
@@ -16,7 +16,7 @@ func (t *turn) want() int {
 		t.say("The operator has pinned %s.", count(n, "group"))
 		return n
 	case !t.known:
-		return t.wantBlind()
+		return t.wantWithoutDemand()
 	case t.m.Asleep && t.active() == 0:
 		t.say("The warehouse is suspended until a query comes.")
 		return 0
@@ -53,14 +53,14 @@ func (t *turn) want() int {
 		t.say("%s One group stays while there are queries.", why)
 		return 1
 	}
-	t.said = append(t.said, why)
+	t.reasons = append(t.reasons, why)
 	return n
 }
 
-// wantBlind never takes a group away, and does not leave queries that it cannot see without one.
-func (t *turn) wantBlind() int {
+// wantWithoutDemand is for when demand cannot be read. It removes no group, and keeps one up for queries that it cannot see.
+func (t *evaluation) wantWithoutDemand() int {
 	switch {
-	case t.active() < max(t.Min, 1) && t.blindTooLong():
+	case t.active() < max(t.Min, 1) && t.demandUnknownTooLong():
 		t.say("Demand has been unknown for %s, and queries may be waiting.", span(t.since(t.m.BlindSince)))
 		return max(t.Min, 1)
 	case t.active() < t.Min && !t.m.Asleep:
@@ -72,7 +72,7 @@ func (t *turn) wantBlind() int {
 }
 
 // policy is what the chosen policy asks for, before any bound.
-func (t *turn) policy() (groups int, why string) {
+func (t *evaluation) policy() (groups int, why string) {
 	if t.Policy == Adaptive {
 		return t.adaptive()
 	}

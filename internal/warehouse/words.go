@@ -14,7 +14,7 @@ type step struct {
 	groups []int
 }
 
-func (t *turn) tell(format string, group int) {
+func (t *evaluation) tell(format string, group int) {
 	i := slices.IndexFunc(t.steps, func(s step) bool { return s.format == format })
 	if i < 0 {
 		i, t.steps = len(t.steps), append(t.steps, step{format: format})
@@ -22,7 +22,7 @@ func (t *turn) tell(format string, group int) {
 	t.steps[i].groups = append(t.steps[i].groups, group)
 }
 
-func (t *turn) reason() string {
+func (t *evaluation) reason() string {
 	for _, s := range t.steps {
 		var names []string
 		for _, i := range slices.Sorted(slices.Values(s.groups)) {
@@ -34,12 +34,14 @@ func (t *turn) reason() string {
 			t.say(s.format, "groups "+strings.Join(names[:last], ", ")+" and "+names[last])
 		}
 	}
-	return strings.Join(t.said, " ")
+	return strings.Join(t.reasons, " ")
 }
 
-func (t *turn) say(format string, args ...any) { t.said = append(t.said, fmt.Sprintf(format, args...)) }
+func (t *evaluation) say(format string, args ...any) {
+	t.reasons = append(t.reasons, fmt.Sprintf(format, args...))
+}
 
-func (t *turn) warn(kind string, fault bool, format string, args ...any) {
+func (t *evaluation) warn(kind string, fault bool, format string, args ...any) {
 	message := fmt.Sprintf(format, args...)
 	if i := slices.IndexFunc(t.d.Conditions, func(c Condition) bool { return c.Kind == kind }); i >= 0 {
 		t.d.Conditions[i].Message += " " + message
