@@ -172,7 +172,9 @@ func TestTagsStayText(t *testing.T) {
 		r.equal(r.volume(r.create(o)).Tags, o.Tags)
 		r.equal(r.cloud.Volumes()[0].Tags, o.Tags)
 	})
-	for key, value := range map[string]string{"": "", "AWS:x": "", ebs.TagManaged: "", strings.Repeat("k", 129): "", "k": strings.Repeat("v", 257)} {
+	for key, value := range map[string]string{
+		"": "", "AWS:x": "", ebs.TagManaged: "", strings.Repeat("k", 129): "", "k": strings.Repeat("v", 257),
+	} {
 		if ebs.CheckTag(key, value) == nil {
 			t.Errorf("%q=%q was accepted", key, value)
 		}

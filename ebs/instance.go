@@ -160,7 +160,9 @@ func (c *Client) Limits(ctx context.Context) (Limits, error) {
 }
 
 func limitsOf(t types.InstanceTypeInfo) *typeLimits {
-	l := &typeLimits{Limits: Limits{Slots: nitroSlots}, sharedWithInterfaces: t.EbsInfo.AttachmentLimitType != types.AttachmentLimitTypeDedicated}
+	l := &typeLimits{
+		Limits: Limits{Slots: nitroSlots}, sharedWithInterfaces: t.EbsInfo.AttachmentLimitType != types.AttachmentLimitTypeDedicated,
+	}
 	if n := t.EbsInfo.MaximumEbsAttachments; n != nil {
 		l.Slots = int(*n)
 	}

@@ -75,7 +75,9 @@ func TestFreeName(t *testing.T) {
 
 func TestSerials(t *testing.T) {
 	const id = "vol-0123456789abcdef0"
-	for serial, want := range map[string]string{ebs.Serial(id): id, "vol0123456789abcdef0": id, "": "", "vol": "", "volume1": "", "AWS1A2B3C": ""} {
+	for serial, want := range map[string]string{
+		ebs.Serial(id): id, "vol0123456789abcdef0": id, "": "", "vol": "", "volume1": "", "AWS1A2B3C": "",
+	} {
 		if got := ebs.IDOf(serial); got != want {
 			t.Errorf("%q: got %q, want %q", serial, got, want)
 		}

@@ -40,7 +40,8 @@ func TestInstallFromAClone(t *testing.T) {
 	}
 	contains(t, run(t, "/", "man", "-M", prefix+"/share/man", "agentctl"), "agentctl init PATH", "--max-size SIZE", "agentctl config check")
 	verify := []string{"env", "SYSTEMD_UNIT_PATH=" + prefix + "/lib/systemd/system:", "systemd-analyze", "verify"}
-	if out := run(t, "/", append(verify, "highwater-agent.service", "highwater-server.service", "highwater-mount@scratch.service")...); out != "" {
+	if out := run(t, "/",
+		append(verify, "highwater-agent.service", "highwater-server.service", "highwater-mount@scratch.service")...); out != "" {
 		t.Errorf("systemd-analyze verify:\n%s", out)
 	}
 	t.Run("completions", func(t *testing.T) { checkCompletions(t, prefix+"/share") })
@@ -48,7 +49,10 @@ func TestInstallFromAClone(t *testing.T) {
 	t.Chdir(t.TempDir())
 	server := must(central.Start(t.Context(), prefix+"/bin"))(t)
 	defer server.Close()
-	for path, want := range map[string]string{"/login": "<form", "/static/lib/chart.js": "uPlot.esm.js", "/static/uplot/uPlot.esm.js": "function uPlot(", "/static/uplot/uPlot.min.css": ".uplot"} {
+	for path, want := range map[string]string{
+		"/login": "<form", "/static/lib/chart.js": "uPlot.esm.js",
+		"/static/uplot/uPlot.esm.js": "function uPlot(", "/static/uplot/uPlot.min.css": ".uplot",
+	} {
 		reply, err := http.Get(server.URL + path)
 		if err != nil {
 			t.Fatal(err)

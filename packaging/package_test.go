@@ -15,7 +15,8 @@ func TestPackages(t *testing.T) {
 	write(t, filepath.Join(dist, "highwater-agent_0.9_amd64.deb"), "an earlier build")
 	commit := run(t, ".", "git", "rev-parse", "HEAD")[:12]
 	run(t, "..", "make", "package", "VERSION=v1.2.3", "DIST="+dist)
-	if sums, files := run(t, dist, "sha256sum", "--check", "SHA256SUMS"), must(filepath.Glob(dist+"/highwater-*"))(t); strings.Count(sums, ": OK") != 12 || len(files) != 12 {
+	if sums, files := run(t, dist, "sha256sum", "--check", "SHA256SUMS"),
+		must(filepath.Glob(dist+"/highwater-*"))(t); strings.Count(sums, ": OK") != 12 || len(files) != 12 {
 		t.Errorf("want 2 packages for 2 processors in 3 formats, got %q and:\n%s", files, sums)
 	}
 
@@ -61,7 +62,8 @@ func checkTree(t *testing.T, dir, prefix, pkg string) {
 		units += read(t, dir, "lib/systemd/system/highwater-mount@.service")
 	}
 	contains(t, units, "ExecStart="+prefix+"/bin/highwater-"+pkg+"\n")
-	for _, match := range regexp.MustCompile(`(?m)^(?:Exec\w+=|Documentation=file://)(\S*(?:highwater|agentctl)\S*)`).FindAllStringSubmatch(units, -1) {
+	for _, match := range regexp.MustCompile(
+		`(?m)^(?:Exec\w+=|Documentation=file://)(\S*(?:highwater|agentctl)\S*)`).FindAllStringSubmatch(units, -1) {
 		if _, err := try(t, dir, "test", "-f", "."+strings.TrimPrefix(match[1], prefix)); err != nil || !strings.HasPrefix(match[1], prefix) {
 			t.Errorf("a unit for %s names %s, which is not installed", prefix, match[1])
 		}

@@ -49,10 +49,12 @@ func TestEachTriggerAlone(t *testing.T) {
 		"limit in an hour":       {trend.Situation{Size: 1000 * gib, Used: 880 * gib, Rate: 5 * mib}, "", ""},
 		"inodes nearly gone":     {trend.Situation{Size: tib, Inodes: 1000, InodesUsed: 950}, trend.Inodes, ""},
 		"metadata nearly gone":   {trend.Situation{Size: tib, MetadataUsed: 5 << 30, MetadataFree: 100 << 20}, trend.Metadata, ""},
-		"metadata going fast":    {trend.Situation{Size: tib, MetadataUsed: 5 << 30, MetadataFree: 1 << 30, MetadataRate: 20 << 20}, "", trend.Metadata},
-		"metadata has room":      {trend.Situation{Size: tib, MetadataUsed: 5 << 30, MetadataFree: 1 << 30}, "", ""},
-		"inodes going fast":      {trend.Situation{Size: tib, Inodes: 1000, InodesUsed: 500, InodeRate: 20}, "", trend.Inodes},
-		"growth adds no inodes":  {trend.Situation{Size: tib, InodesUsed: 950, InodeRate: 20}, "", ""},
+		"metadata going fast": {
+			trend.Situation{Size: tib, MetadataUsed: 5 << 30, MetadataFree: 1 << 30, MetadataRate: 20 << 20}, "", trend.Metadata,
+		},
+		"metadata has room":     {trend.Situation{Size: tib, MetadataUsed: 5 << 30, MetadataFree: 1 << 30}, "", ""},
+		"inodes going fast":     {trend.Situation{Size: tib, Inodes: 1000, InodesUsed: 500, InodeRate: 20}, "", trend.Inodes},
+		"growth adds no inodes": {trend.Situation{Size: tib, InodesUsed: 950, InodeRate: 20}, "", ""},
 	} {
 		c.Lead = 30 * time.Second
 		fixed, trending := trend.Default(), trend.Default()

@@ -16,7 +16,8 @@ func volumesOf(used, overhead int64, gibs ...int) trend.Volumes {
 	s := trend.Volumes{Used: used, Monthly: gp3, Room: trend.Room{Max: 8 * tib, Slots: 27 - len(gibs), MinGiB: 1, MaxGiB: 16384}}
 	for _, n := range gibs {
 		size := int64(n)*gib - overhead
-		s.Sets = append(s.Sets, trend.VolumeSet{GiB: n, Size: size, Monthly: gp3(n), Ours: true, Spans: []trend.Span{{Start: s.Size, Size: size}}})
+		s.Sets = append(s.Sets,
+			trend.VolumeSet{GiB: n, Size: size, Monthly: gp3(n), Ours: true, Spans: []trend.Span{{Start: s.Size, Size: size}}})
 		s.Size, s.Room.Size = s.Size+size, s.Room.Size+int64(n)*gib
 	}
 	return s
@@ -136,7 +137,10 @@ func TestNoTriggerFiresAtTheLeastSize(t *testing.T) {
 }
 
 func TestASetGrowsInPlaceAsOne(t *testing.T) {
-	r := trend.Room{Size: 400 * gib, Max: tib, Stripes: 4, Slots: 20, MinGiB: 1, MaxGiB: 1024, Strategy: trend.Auto, Ready: []trend.Volume{{GiB: 100, MaxGiB: 1024}}}
+	r := trend.Room{
+		Size: 400 * gib, Max: tib, Stripes: 4, Slots: 20, MinGiB: 1, MaxGiB: 1024,
+		Strategy: trend.Auto, Ready: []trend.Volume{{GiB: 100, MaxGiB: 1024}},
+	}
 	if p, err := r.Exactly(41 * gib); err != nil || p != (trend.Purchase{Count: 4, GiB: 11, InPlace: true}) {
 		t.Errorf("got %+v, %v", p, err)
 	}
@@ -146,7 +150,9 @@ func TestASetGrowsInPlaceAsOne(t *testing.T) {
 }
 
 func TestAShrinkingMountKeepsNewSpaceOffABulkyVolume(t *testing.T) {
-	r := trend.Room{Size: 100 * gib, Max: tib, MinGiB: 1, MaxGiB: 1024, Strategy: trend.Auto, Shrinks: true, Ready: []trend.Volume{{GiB: 100, MaxGiB: 1024}}}
+	r := trend.Room{
+		Size: 100 * gib, Max: tib, MinGiB: 1, MaxGiB: 1024, Strategy: trend.Auto, Shrinks: true, Ready: []trend.Volume{{GiB: 100, MaxGiB: 1024}},
+	}
 	for slots, inPlace := range map[int]bool{26: false, 2: true} {
 		r.Slots = slots
 		if p, err := r.Plan(gib); err != nil || p.InPlace != inPlace {

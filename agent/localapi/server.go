@@ -64,7 +64,8 @@ func command(a Agent, w http.ResponseWriter, r *http.Request) {
 	body.DisallowUnknownFields() // a newer agentctl's flag must not be dropped in silence
 	err := body.Decode(&cmd)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		http.Error(w, fmt.Sprintf("the command is over the limit of %s: shorten its settings", api.Size(maxCommand)), http.StatusRequestEntityTooLarge)
+		http.Error(w, fmt.Sprintf("the command is over the limit of %s: shorten its settings", api.Size(maxCommand)),
+			http.StatusRequestEntityTooLarge)
 		return
 	} else if err != nil {
 		http.Error(w, fmt.Sprintf("the agent cannot read this command (%v); after an upgrade, restart it", err), http.StatusBadRequest)

@@ -147,7 +147,8 @@ func TestACommandThatCannotBeReadIsNotRun(t *testing.T) {
 		"cannot read":      `{"verb":`,
 	} {
 		reply := httptest.NewRecorder()
-		handler.ServeHTTP(reply, httptest.NewRequestWithContext(asRoot(t.Context(), nil), http.MethodPost, "/v1/commands", strings.NewReader(body)))
+		handler.ServeHTTP(reply,
+			httptest.NewRequestWithContext(asRoot(t.Context(), nil), http.MethodPost, "/v1/commands", strings.NewReader(body)))
 		if reply.Code/100 != 4 || !strings.Contains(reply.Body.String(), want) {
 			t.Errorf("got %d %s, want %q", reply.Code, reply.Body, want)
 		}

@@ -29,10 +29,11 @@ type keys map[string]func(name, text string) error
 
 func nodeKeys(s *Settings) keys {
 	return keys{
-		"observe_only":      into(&s.ObserveOnly, yamlfile.ParseBool),
-		"debug":             into(&s.Debug, yamlfile.ParseBool),
-		"metrics_listen":    into(&s.MetricsListen, parseAddress),
-		"server.url":        into(&s.Server.URL, func(text string) (string, error) { return text, api.Address{URL: text, AllowHTTP: true}.Check() }),
+		"observe_only":   into(&s.ObserveOnly, yamlfile.ParseBool),
+		"debug":          into(&s.Debug, yamlfile.ParseBool),
+		"metrics_listen": into(&s.MetricsListen, parseAddress),
+		"server.url": into(&s.Server.URL,
+			func(text string) (string, error) { return text, api.Address{URL: text, AllowHTTP: true}.Check() }),
 		"server.allow_http": into(&s.Server.AllowHTTP, yamlfile.ParseBool),
 		"server.token_file": into(&s.Server.TokenFile, parseFile),
 		"server.ca_file":    into(&s.Server.CAFile, parseFile),

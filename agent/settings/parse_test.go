@@ -25,11 +25,12 @@ func inUTF16(order binary.AppendByteOrder, text string) string {
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	with := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(everyKey) }
 	for name, text := range map[string]string{
-		"BOM":           "\ufeff" + everyKey,
-		"CRLF":          with("\n", "\r\n"),
-		"UTF-16LE":      inUTF16(binary.LittleEndian, with("\n", "\r\n")),
-		"UTF-16BE":      inUTF16(binary.BigEndian, everyKey),
-		"letter case":   with("max_size", "Max_Size", "volume", "VOLUME", "gp3", "GP3", "true", "TRUE", "path", "Path", "tags", "Tags", "GiB", "gib"),
+		"BOM":      "\ufeff" + everyKey,
+		"CRLF":     with("\n", "\r\n"),
+		"UTF-16LE": inUTF16(binary.LittleEndian, with("\n", "\r\n")),
+		"UTF-16BE": inUTF16(binary.BigEndian, everyKey),
+		"letter case": with("max_size", "Max_Size", "volume", "VOLUME", "gp3",
+			"GP3", "true", "TRUE", "path", "Path", "tags", "Tags", "GiB", "gib"),
 		"separators":    with("max_size", "max-size", "kms_key", "kms key"),
 		"units":         with("100GiB", "100G", "5GiB", "5 GB", "6000", "6,000 IOPS", "250", "250 MiB/s"),
 		"percentages":   with("80%", "0.8", "70%", "70"),
@@ -40,7 +41,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"no last break": strings.TrimSpace(everyKey),
 		"last slash":    with("/Données", "/Données/"),
 		"aliases":       with("observe_only: true", "observe_only: &on true", "debug: true", "debug: *on"),
-		"dotted keys":   with("      type: gp3\n", "", `        Cost-Center: "007"`+"\n", "") + "    volume.type: gp3\n    Volume.Tags.Cost-Center: 007\n",
+		"dotted keys": with("      type: gp3\n", "", `        Cost-Center: "007"`+"\n", "") +
+			"    volume.type: gp3\n    Volume.Tags.Cost-Center: 007\n",
 	} {
 		t.Run(name, func(t *testing.T) { expectEveryKey(t, text) })
 	}
@@ -143,7 +145,8 @@ func TestAliasesCannotMultiplyTheWork(t *testing.T) {
 
 func TestAMangledFileIsRefusedOrUsable(t *testing.T) {
 	scraps := rapid.OneOf(rapid.String(), rapid.SampledFrom([]string{
-		"", "\n", "\t", " ", ":", ".", "- ", "? ", "&a ", "*a", "[", "{", "}", "|", "~", "!!null ", "!!map ", "\n---\n", "\x00", "\xff", "volume: ", "tags: ",
+		"", "\n", "\t", " ", ":", ".", "- ", "? ", "&a ", "*a", "[", "{", "}", "|",
+		"~", "!!null ", "!!map ", "\n---\n", "\x00", "\xff", "volume: ", "tags: ",
 	}))
 	rapid.Check(t, func(t *rapid.T) {
 		text := everyKey
@@ -171,7 +174,8 @@ func TestAMountIsKnownByTheTargetOfItsLink(t *testing.T) {
 		t.Fatal(err)
 	}
 	load := func(more string) (*Settings, error) {
-		if err := os.WriteFile(dir+"/agent.yaml", fmt.Appendf(nil, "mounts: [{path: %q, keep: true}, %s]", dir+"/link/data", more), 0o600); err != nil {
+		if err := os.WriteFile(dir+"/agent.yaml",
+			fmt.Appendf(nil, "mounts: [{path: %q, keep: true}, %s]", dir+"/link/data", more), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		return Load(dir + "/agent.yaml")

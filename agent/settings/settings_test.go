@@ -89,9 +89,12 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 }
 
 func TestAFileThatSaysNothingGivesTheDefaults(t *testing.T) {
-	for _, text := range []string{"", "\ufeff", "# nothing\n", "---\n", "defaults:\nmounts:\n", "mounts: [/data]", "defaults:\n  volume:\n    tags:\n    kms_key: null\n"} {
+	for _, text := range []string{
+		"", "\ufeff", "# nothing\n", "---\n", "defaults:\nmounts:\n", "mounts: [/data]", "defaults:\n  volume:\n    tags:\n    kms_key: null\n",
+	} {
 		equal(t, resolve(t, parse(t, text), "/data", nil), Mount{
-			Policy: trend.Policy{Fixed: true, Trend: true, MaxUsed: 0.9, MaxInodesUsed: 0.9, MinFree: 10 * api.GiB}, MaxSize: 8 * api.TiB, Strategy: trend.Auto,
+			Policy:  trend.Policy{Fixed: true, Trend: true, MaxUsed: 0.9, MaxInodesUsed: 0.9, MinFree: 10 * api.GiB},
+			MaxSize: 8 * api.TiB, Strategy: trend.Auto,
 			Making: Making{Filesystem: "xfs"},
 		})
 	}
@@ -166,7 +169,8 @@ func TestStrategy(t *testing.T) {
 }
 
 func TestServer(t *testing.T) {
-	s := parse(t, "Server:\n  URL: http://10.0.0.5:8470\n  allow-http: yes\n  token_file: /t\n  ca_file: /ca\n  name: <b>\nserver.cluster: etl\n")
+	s := parse(t,
+		"Server:\n  URL: http://10.0.0.5:8470\n  allow-http: yes\n  token_file: /t\n  ca_file: /ca\n  name: <b>\nserver.cluster: etl\n")
 	equal(t, s.Server, Server{api.Address{URL: "http://10.0.0.5:8470", CAFile: "/ca", AllowHTTP: true}, "/t", "<b>", "etl"})
 	for text, cure := range map[string]string{
 		"server: {url: 'http://10.0.0.5'}":                "allow_http",
@@ -176,7 +180,8 @@ func TestServer(t *testing.T) {
 		"server: {url: 'https://x', token: hunter2}":      "token_file",
 		"server: {url: 'https://x', token_file: hunter2}": "absolute path",
 	} {
-		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), "line 1") || !strings.Contains(err.Error(), cure) || strings.Contains(err.Error(), "hunter2") {
+		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), "line 1") ||
+			!strings.Contains(err.Error(), cure) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: %v", text, err)
 		}
 	}

@@ -34,7 +34,8 @@ func (u *Uplink) begin(ctx context.Context, a api.Assignment) {
 			return
 		}
 		fresh = true
-		r.Commands = append(r.Commands[max(0, len(r.Commands)-maxCommands+1):], command{CommandUpdate: api.CommandUpdate{ID: a.ID, State: api.Running}})
+		r.Commands = append(r.Commands[max(0, len(r.Commands)-maxCommands+1):],
+			command{CommandUpdate: api.CommandUpdate{ID: a.ID, State: api.Running}})
 	})
 	if err != nil || !fresh {
 		return // unrecorded, it is left to expire
@@ -117,7 +118,8 @@ func (r *record) acknowledge(sent []api.CommandUpdate) {
 func endInterrupted(r *record) {
 	for i, c := range r.Commands {
 		if c.State == api.Running {
-			r.Commands[i].State, r.Commands[i].Message = api.Lost, "the agent restarted before the command ended; it finishes a growth that had begun, and the events tell"
+			r.Commands[i].State = api.Lost
+			r.Commands[i].Message = "the agent restarted before the command ended; it finishes a growth that had begun, and the events tell"
 		}
 	}
 }

@@ -74,6 +74,7 @@ func undelivered(history []api.Event, delivered string) []api.Event {
 	}
 	return append([]api.Event{{
 		ID: "gap-" + delivered, Time: history[0].Time, Kind: api.EventFailure,
-		Message: fmt.Sprintf("more than %d events waited for the server, and the oldest were dropped; the node's journal has them", state.MaxEvents),
+		Message: fmt.Sprintf("more than %d events waited for the server, and the oldest were dropped; the node's journal has them",
+			state.MaxEvents),
 	}}, history...)
 }

@@ -50,7 +50,10 @@ func simulate(t *testing.T, test func(r *rig)) {
 		t.Fatal(err)
 	}
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t: t, tokenFile: tokenFile, instance: "i-1", changed: make(chan struct{}, 1), secrets: map[string]string{}, outcomes: map[string]api.CommandUpdate{}}
+		r := &rig{
+			t: t, tokenFile: tokenFile, instance: "i-1", changed: make(chan struct{}, 1),
+			secrets: map[string]string{}, outcomes: map[string]api.CommandUpdate{},
+		}
 		r.setOutage(false)
 		r.start()
 		test(r)
@@ -92,7 +95,10 @@ func (r *rig) History(string) []api.Event { defer r.locked()(); return slices.Cl
 
 func (r *rig) Status() api.Status {
 	defer r.locked()()
-	return api.Status{Instance: api.Instance{ID: r.instance}, Mounts: []api.Mount{{Path: "/data", Usage: &api.Usage{Size: api.TiB, Used: api.Size(time.Now().Unix())}}}}
+	return api.Status{
+		Instance: api.Instance{ID: r.instance},
+		Mounts:   []api.Mount{{Path: "/data", Usage: &api.Usage{Size: api.TiB, Used: api.Size(time.Now().Unix())}}},
+	}
 }
 
 func (r *rig) Do(_ context.Context, cmd api.Command, step func(string)) (api.Result, error) {

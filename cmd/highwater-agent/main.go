@@ -27,7 +27,9 @@ func main() {
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "config", Usage: "the settings `FILE`", Value: settings.DefaultPath, Destination: &paths.Settings},
 			&cli.StringFlag{Name: "state-dir", Usage: "`DIR` for state and history", Value: "/var/lib/highwater", Destination: &paths.State},
-			&cli.StringFlag{Name: "run-dir", Usage: "`DIR` in memory for the socket and locks", Value: filepath.Dir(api.DefaultSocket), Destination: &paths.Run},
+			&cli.StringFlag{
+				Name: "run-dir", Usage: "`DIR` in memory for the socket and locks", Value: filepath.Dir(api.DefaultSocket), Destination: &paths.Run,
+			},
 		},
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {

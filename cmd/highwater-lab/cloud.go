@@ -25,7 +25,9 @@ func cloudCommands() []*cli.Command {
 			Name: "throttle", Usage: "limit each volume named, or all present and future ones, to RATE a second; off lifts the limit",
 			ArgsUsage: "RATE|off [VOLUME...]", Action: throttle,
 		},
-		{Name: "fault", Usage: "make the stand-in for AWS misbehave", ArgsUsage: "KIND", Subcommands: faultCommands(asJSON), Action: unknownFault},
+		{
+			Name: "fault", Usage: "make the stand-in for AWS misbehave", ArgsUsage: "KIND", Subcommands: faultCommands(asJSON), Action: unknownFault,
+		},
 		{Name: "aws-env", Usage: "print exports that point this shell's AWS tools at the stand-in", Before: noArguments, Action: report(awsEnv)},
 	}
 }

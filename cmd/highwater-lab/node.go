@@ -15,15 +15,20 @@ import (
 
 func nodeCommands() []*cli.Command {
 	hardware := []cli.Flag{
-		&cli.StringFlag{Name: "release", Usage: "the guest's Debian: bookworm or trixie", Value: guest.Bookworm, EnvVars: []string{"HIGHWATER_LAB_RELEASE"}},
-		&cli.BoolFlag{Name: "amazon", Usage: "as on Amazon Linux: a link such as /dev/xvdba for each volume, an LVM devices file, no btrfs-progs"},
+		&cli.StringFlag{
+			Name: "release", Usage: "the guest's Debian: bookworm or trixie", Value: guest.Bookworm, EnvVars: []string{"HIGHWATER_LAB_RELEASE"},
+		},
+		&cli.BoolFlag{
+			Name: "amazon", Usage: "as on Amazon Linux: a link such as /dev/xvdba for each volume, an LVM devices file, no btrfs-progs",
+		},
 		&cli.BoolFlag{Name: "nvme", Usage: "attach disks as NVMe, as on Nitro; they cannot be resized"},
 		&cli.IntFlag{Name: "slots", Usage: "most volumes attached at once, the root volume included", DefaultText: "the instance type's"},
 		&cli.StringSliceFlag{Name: "local", Usage: "add a blank instance-store disk of this `SIZE`, such as 10GiB; repeat for more"},
 	}
 	return []*cli.Command{
 		{
-			Name: "demo", Usage: "watch a filesystem grow under load, on a node of its own, and a simulated warehouse scale", Before: noArguments, Action: runDemo,
+			Name: "demo", Usage: "watch a filesystem grow under load, on a node of its own, and a simulated warehouse scale",
+			Before: noArguments, Action: runDemo,
 			Flags: []cli.Flag{&cli.BoolFlag{Name: "warehouse", Usage: "show only the warehouse, which needs no guest"}},
 		},
 		{Name: "up", Usage: "start a node with the agent running and no mount yet", Flags: hardware, Before: noArguments, Action: up},
@@ -31,7 +36,10 @@ func nodeCommands() []*cli.Command {
 		{Name: "down", Usage: "end the node and delete its disks", Before: noArguments, Action: down},
 		{Name: "run", Usage: "run a command as root on the node", ArgsUsage: "-- CMD [ARG...]", HideHelpCommand: true, Action: runOnNode},
 		{Name: "reboot", Usage: "reboot the node, with its disks in reverse order", Before: noArguments, Action: do(background.Reboot)},
-		{Name: "power-cut", Usage: "kill the node and boot it, with its disks in reverse order", Before: noArguments, Action: do(background.PowerCut)},
+		{
+			Name: "power-cut", Usage: "kill the node and boot it, with its disks in reverse order",
+			Before: noArguments, Action: do(background.PowerCut),
+		},
 		{
 			Name: "stop-start", Usage: "stop and start the instance: its local disks come back blank", Before: noArguments, Action: stopStart,
 			Flags: []cli.Flag{&cli.BoolFlag{Name: "no-local", Usage: "come back with no local disk"}},

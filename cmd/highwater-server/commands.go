@@ -33,7 +33,9 @@ func createToken(c *cli.Context) error {
 	if c.Args().Present() {
 		return errors.New("token create takes only flags: put quotes around a name with spaces")
 	}
-	request := api.TokenRequest{Name: c.String("name"), Role: api.Role(strings.Replace(strings.ToLower(c.String("role")), "enroll", "enrol", 1))}
+	request := api.TokenRequest{
+		Name: c.String("name"), Role: api.Role(strings.Replace(strings.ToLower(c.String("role")), "enroll", "enrol", 1)),
+	}
 	if text := c.String("expires"); c.IsSet("expires") && !strings.EqualFold(text, "never") {
 		lifetime, err := settings.ParseDuration(text)
 		if err != nil {

@@ -30,7 +30,8 @@ func TestItSaysHowToLogInAndTellsSystemd(t *testing.T) {
 	}
 	file := filepath.Join(r.dir, "admin-token")
 	admin := must(api.ReadToken(file))
-	if status, _ := r.get(admin, "/api/v1/tokens"); status != http.StatusOK || !strings.Contains(r.output(), file) || strings.Contains(r.output(), admin) {
+	if status, _ := r.get(admin, "/api/v1/tokens"); status != http.StatusOK ||
+		!strings.Contains(r.output(), file) || strings.Contains(r.output(), admin) {
 		t.Errorf("the first token gets %d, and the output is %s", status, r.output())
 	}
 	if _ = r.process.Process.Signal(syscall.SIGTERM); r.process.Wait() != nil {
@@ -42,7 +43,8 @@ func TestItSaysHowToLogInAndTellsSystemd(t *testing.T) {
 	_, command, _ := strings.Cut(r.output(), "To make one: ")
 	command, _, _ = strings.Cut(strings.Replace(command, " --database URL", "", 1), "\n")
 	words := strings.Fields(command)
-	if status, _ := r.get(strings.TrimSpace(string(must(exec.Command(words[0], words[1:]...).Output()))), "/api/v1/tokens"); status != http.StatusOK {
+	if status, _ := r.get(strings.TrimSpace(string(must(exec.Command(words[0], words[1:]...).Output()))),
+		"/api/v1/tokens"); status != http.StatusOK {
 		t.Errorf("the token from %q gets %d", command, status)
 	}
 }
@@ -51,7 +53,8 @@ func TestABackupOfARunningServerCanBeRestored(t *testing.T) {
 	r := newReplica(t, "", "")
 	secret := r.enrol(r.token("enrol"), "a")
 	restored := t.TempDir()
-	if out, err := exec.Command("highwater-server", "--data-dir", r.dir, "backup", filepath.Join(restored, "highwater.db")).CombinedOutput(); err != nil {
+	if out, err := exec.Command("highwater-server", "--data-dir", r.dir, "backup",
+		filepath.Join(restored, "highwater.db")).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	r.kill()
@@ -73,7 +76,8 @@ func TestMistakesAreExplainedWithoutThePassword(t *testing.T) {
 		"with a unit":       {"token", "create", "--role", "admin", "--name", "n", "--expires", "30"},
 		"viewer, admin or":  {"token", "create", "--role", "node", "--name", "n"},
 	} {
-		out, err := exec.Command("highwater-server", append([]string{"--config", os.DevNull, "--data-dir", t.TempDir()}, args...)...).CombinedOutput()
+		out, err := exec.Command("highwater-server",
+			append([]string{"--config", os.DevNull, "--data-dir", t.TempDir()}, args...)...).CombinedOutput()
 		if err == nil || !strings.Contains(string(out), want) || strings.Contains(string(out), "hunter2") {
 			t.Errorf("%q gives %v: %s", args, err, out)
 		}

@@ -87,7 +87,8 @@ func (r *replica) kill() {
 func (r *replica) output() string { return string(must(os.ReadFile(filepath.Join(r.dir, "output")))) }
 
 func (r *replica) token(role string) string {
-	out, err := exec.Command("highwater-server", slices.Concat([]string{"token", "create", "--role", role, "--name", role}, r.flags)...).Output()
+	out, err := exec.Command("highwater-server",
+		slices.Concat([]string{"token", "create", "--role", role, "--name", role}, r.flags)...).Output()
 	if err != nil {
 		r.t.Fatal(err)
 	}
@@ -171,5 +172,6 @@ func (w *webhook) heard() []string {
 
 // settings makes alerts quick, so that a false one has the time to show.
 func (w *webhook) settings(silentAfter string) string {
-	return fmt.Sprintf("report_interval: 1s\nsilent_after: %s\nalerts: {fire_after: 0, clear_after: 0, webhooks: [{url: %q}]}", silentAfter, w.url)
+	return fmt.Sprintf("report_interval: 1s\nsilent_after: %s\nalerts: {fire_after: 0, clear_after: 0, webhooks: [{url: %q}]}",
+		silentAfter, w.url)
 }

@@ -116,7 +116,8 @@ func TestADatabaseOutageIsSurvived(t *testing.T) {
 			t.Errorf("%s does not answer %d", path, want)
 		}
 	}
-	if _, err := r.as("a node that enrolled at another replica").Report(t.Context(), api.Report{}); api.StatusOf(err) != http.StatusServiceUnavailable {
+	if _, err := r.as("a node that enrolled at another replica").Report(t.Context(),
+		api.Report{}); api.StatusOf(err) != http.StatusServiceUnavailable {
 		t.Errorf("a credential that cannot be checked got %v", err)
 	}
 	time.Sleep(7 * time.Second) // past the lease, and three times what makes a node silent

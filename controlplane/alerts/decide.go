@@ -103,7 +103,8 @@ func (a *Alerter) toResolve(seen findings, now time.Time) (keys []string) {
 	if len(seen.byKey) > maxFiring && len(a.state.Firing) >= maxFiring {
 		seen.add(finding{Alert: api.Alert{
 			Key: tooManyKey, Kind: KindTooMany, Severity: api.Critical,
-			Summary: fmt.Sprintf("%d alerts are firing, and further ones wait until some clear", maxFiring), Cure: "look for a cause that the whole fleet shares",
+			Summary: fmt.Sprintf("%d alerts are firing, and further ones wait until some clear", maxFiring),
+			Cure:    "look for a cause that the whole fleet shares",
 		}})
 	}
 	gone := map[string]time.Time{}
@@ -127,7 +128,8 @@ func (a *Alerter) toResolve(seen findings, now time.Time) (keys []string) {
 func (a *Alerter) toFire(seen findings, now time.Time) (alerts []api.Alert) {
 	raised := map[string]time.Time{}
 	for key, found := range seen.byKey {
-		if old := a.state.Firing[key]; found.holding || seen.frozen(found.Kind, found.NodeID) || old != nil && urgency(found.Kind) <= urgency(old.Kind) {
+		if old := a.state.Firing[key]; found.holding || seen.frozen(found.Kind, found.NodeID) ||
+			old != nil && urgency(found.Kind) <= urgency(old.Kind) {
 			continue
 		}
 		wait := max(a.settings.FireAfter, found.after)
@@ -198,5 +200,7 @@ func (a *Alerter) list(seen findings) api.AlertList {
 		alerts = append(alerts, found.Alert)
 	}
 	slices.SortFunc(alerts, worstFirst)
-	return api.AlertList{Alerts: append([]api.Alert{}, alerts[:min(len(alerts), maxShown)]...), Total: len(alerts), DeliveryError: a.deliveryError()}
+	return api.AlertList{
+		Alerts: append([]api.Alert{}, alerts[:min(len(alerts), maxShown)]...), Total: len(alerts), DeliveryError: a.deliveryError(),
+	}
 }

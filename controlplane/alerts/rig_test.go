@@ -133,7 +133,9 @@ func simulate(t *testing.T, test func(*rig)) {
 func healthy(count int) []NodeView {
 	nodes := make([]NodeView, count)
 	for i := range nodes {
-		nodes[i].Node = api.Node{ID: fmt.Sprintf("%016x", i), Name: fmt.Sprint("worker-", i), Cluster: "etl", Presence: api.Live, LastSeen: time.Now()}
+		nodes[i].Node = api.Node{
+			ID: fmt.Sprintf("%016x", i), Name: fmt.Sprint("worker-", i), Cluster: "etl", Presence: api.Live, LastSeen: time.Now(),
+		}
 		nodes[i].Mounts = []api.Mount{{Path: "/data", Usage: &api.Usage{Size: 100 * api.GiB, Used: 80 * api.GiB}}}
 	}
 	return nodes
@@ -163,7 +165,9 @@ func (r *rig) run(d time.Duration) {
 func (r *rig) condition(node int, name string) {
 	r.nodes[node].Mounts[0].Conditions = nil
 	if name != "" {
-		r.nodes[node].Mounts[0].Conditions = []api.Condition{{Name: name, Severity: api.Critical, Cause: "the cause", Cure: "the cure", Since: time.Now()}}
+		r.nodes[node].Mounts[0].Conditions = []api.Condition{
+			{Name: name, Severity: api.Critical, Cause: "the cause", Cure: "the cure", Since: time.Now()},
+		}
 	}
 }
 

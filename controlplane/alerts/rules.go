@@ -120,9 +120,11 @@ func examineOrphans(f findings, w World) {
 		}
 		// Not by the set's ID, which changes with its volumes.
 		f.add(finding{holding: set.Blocked != "" && w.Now.Sub(set.Since) < blockedFor, Alert: api.Alert{
-			Key: "orphans/" + digest(set.Region+"\n"+set.Instance+"\n"+set.VG), Kind: KindOrphans, Severity: api.Warning, Path: set.Mount, Since: set.Since,
-			Summary: fmt.Sprintf("%s left %s of %s unattached in %s, at $%.2f a month", set.Instance, unattached.Extent(set), data, set.Region, set.MonthlyCost),
-			Cure:    "if nobody needs them, run agentctl fleet orphans delete " + set.ID,
+			Key:  "orphans/" + digest(set.Region+"\n"+set.Instance+"\n"+set.VG),
+			Kind: KindOrphans, Severity: api.Warning, Path: set.Mount, Since: set.Since,
+			Summary: fmt.Sprintf("%s left %s of %s unattached in %s, at $%.2f a month",
+				set.Instance, unattached.Extent(set), data, set.Region, set.MonthlyCost),
+			Cure: "if nobody needs them, run agentctl fleet orphans delete " + set.ID,
 		}})
 	}
 }
@@ -213,7 +215,10 @@ func (a *Alerter) examinePause(n NodeView, now time.Time) (finding, bool) {
 		return finding{}, false
 	}
 	since := cmp.Or(n.PausedSince, now)
-	alert := api.Alert{Kind: KindPaused, Severity: api.Warning, Since: since, Summary: "paused since " + stamp(since), Cure: "resume it, on the dashboard or with agentctl"}
+	alert := api.Alert{
+		Kind: KindPaused, Severity: api.Warning, Since: since,
+		Summary: "paused since " + stamp(since), Cure: "resume it, on the dashboard or with agentctl",
+	}
 	return finding{Alert: alert, holding: a.settings.PausedFor == 0 || now.Sub(since) < a.settings.PausedFor}, true
 }
 

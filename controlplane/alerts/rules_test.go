@@ -60,7 +60,9 @@ func TestWhatNeedsNobodyIsNoAlert(t *testing.T) {
 		r.nodes[1].Mounts[0].Conditions[0].Severity = api.Warning
 		r.condition(2, "instance-ending")
 		r.nodes[3].Mounts[0].Paused, r.nodes[3].PausedSince = true, time.Now()
-		r.world = World{MonthlyCost: 1e9, GrownLastDay: 1 << 50, Orphans: orphans(api.OrphanSet{Blocked: "a growth in progress", Since: time.Now()})}
+		r.world = World{
+			MonthlyCost: 1e9, GrownLastDay: 1 << 50, Orphans: orphans(api.OrphanSet{Blocked: "a growth in progress", Since: time.Now()}),
+		}
 		r.condition(4, "quota")
 		r.run(20 * time.Second)
 		r.condition(4, "")

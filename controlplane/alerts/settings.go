@@ -102,7 +102,8 @@ func (w Webhook) slack() bool { return strings.EqualFold(w.Format, FormatSlack) 
 
 func checkURL(address string) error {
 	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || strings.Contains(address, " ") || len(address) > maxURL {
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" ||
+		u.Hostname() == "" || strings.Contains(address, " ") || len(address) > maxURL {
 		return errors.New("url is not one address that begins with https:// or http://")
 	}
 	return nil

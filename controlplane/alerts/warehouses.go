@@ -14,7 +14,8 @@ func (a *Alerter) examineWarehouse(f findings, w api.Warehouse, now time.Time) {
 			kind = KindWarehouseFailing
 		}
 		f.add(finding{Alert: api.Alert{
-			Key: "fleet/warehouse/" + w.Name + "/" + c.Name, Kind: kind, Severity: c.Severity, Since: c.Since, Warehouse: w.Name, Simulated: w.Simulated,
+			Key: "fleet/warehouse/" + w.Name + "/" + c.Name, Kind: kind,
+			Severity: c.Severity, Since: c.Since, Warehouse: w.Name, Simulated: w.Simulated,
 			Summary: "Warehouse " + w.Label() + ", " + c.Name + ": " + c.Cause, Cure: c.Cure,
 		}})
 	}

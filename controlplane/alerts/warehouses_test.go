@@ -13,7 +13,8 @@ func TestAWarehousesFaultsFireOnceAndClearOnce(t *testing.T) {
 			{Name: "demand-unknown", Severity: api.Critical, Cause: "refused", Cure: "look"}, {Name: "at-maximum", Severity: api.Info},
 		}}}
 		fired := r.expect(5*time.Minute, "firing warehouse-failing 1")[0]
-		r.equal([]string{fired.URL, fired.Alerts[0].Summary}, []string{"https://hw.test/warehouses/bi", "Warehouse bi (simulated), demand-unknown: refused"})
+		r.equal([]string{fired.URL, fired.Alerts[0].Summary},
+			[]string{"https://hw.test/warehouses/bi", "Warehouse bi (simulated), demand-unknown: refused"})
 		r.restart()
 		r.world.Warehouses[0] = api.Warehouse{Name: "bi", Control: api.WarehouseControl{Paused: true, Since: new(time.Now())}}
 		toResolve := r.expect(3*time.Hour, "resolved warehouse-failing 1")[0]

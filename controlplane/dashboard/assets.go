@@ -20,7 +20,9 @@ type asset struct {
 
 func loadAssets(files fs.FS) (assets, error) {
 	// Not the system's table of types: a browser refuses a module that a stray entry there mislabels.
-	types := map[string]string{".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8", ".svg": "image/svg+xml", ".txt": "text/plain; charset=utf-8"}
+	types := map[string]string{
+		".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8", ".svg": "image/svg+xml", ".txt": "text/plain; charset=utf-8",
+	}
 	all := assets{}
 	return all, fs.WalkDir(files, "static", func(name string, _ fs.DirEntry, err error) error {
 		mediaType := types[path.Ext(name)]

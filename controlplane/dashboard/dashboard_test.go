@@ -85,7 +85,8 @@ func TestAViewerIsKeptFromAdminPages(t *testing.T) {
 func TestLoginEscapesItsForm(t *testing.T) {
 	w := httptest.NewRecorder()
 	built(t).Login(w, nil, http.StatusUnauthorized, LoginForm{Error: hostile, Next: hostile})
-	if body := w.Body.String(); w.Code != http.StatusUnauthorized || strings.Count(body, "&lt;script&gt;") != 2 || strings.Contains(body, hostile) {
+	if body := w.Body.String(); w.Code != http.StatusUnauthorized ||
+		strings.Count(body, "&lt;script&gt;") != 2 || strings.Contains(body, hostile) {
 		t.Fatalf("%d\n%s", w.Code, body)
 	}
 }
@@ -102,7 +103,9 @@ func TestStaticFilesAreRevalidated(t *testing.T) {
 	if first.Code != http.StatusOK || !strings.HasPrefix(first.Header().Get("Content-Type"), "text/javascript") {
 		t.Fatalf("%d %v", first.Code, first.Header())
 	}
-	for path, want := range map[string]int{"/static/lib/dom.js": 304, "/static/lib/api.js": 200, "/static/lib/": 404, "/static/../templates/page.html": 404} {
+	for path, want := range map[string]int{
+		"/static/lib/dom.js": 304, "/static/lib/api.js": 200, "/static/lib/": 404, "/static/../templates/page.html": 404,
+	} {
 		if got := fetch(path, first.Header().Get("ETag")).Code; got != want {
 			t.Errorf("%s: %d, want %d", path, got, want)
 		}

@@ -77,7 +77,9 @@ func TestSourcesTakeNoOtherAnswerForIdleness(t *testing.T) {
 	} {
 		server := httptest.NewServer(answer)
 		c := Connection{URL: server.URL}
-		for _, s := range []Settings{{Trino: &TrinoSettings{Connection: c}}, {Prometheus: &PrometheusSettings{Connection: c, Running: "a", Waiting: "b", SampledAt: "c"}}} {
+		for _, s := range []Settings{
+			{Trino: &TrinoSettings{Connection: c}}, {Prometheus: &PrometheusSettings{Connection: c, Running: "a", Waiting: "b", SampledAt: "c"}},
+		} {
 			source, _ := New(s)
 			_, err := source.Read(t.Context(), nil)
 			errorHas(t, err, want)
@@ -90,7 +92,9 @@ func TestPrometheusTrustsNeitherPartialAnswersNorOldZeros(t *testing.T) {
 	warnings := ""
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if q := r.FormValue("query"); r.Header.Get("X-Scope-OrgID") == "bi" && (q == "990" || r.FormValue("time") == "1000") {
-			fmt.Fprintf(w, `{"status":"success","warnings":[%s],"data":{"resultType":"vector","result":[{"metric":{"group":"g-08"},"value":[1000,%q]}]}}`, warnings, q)
+			fmt.Fprintf(w,
+				`{"status":"success","warnings":[%s],"data":{"resultType":"vector","result":[{"metric":{"group":"g-08"},"value":[1000,%q]}]}}`,
+				warnings, q)
 		}
 	}))
 	defer server.Close()

@@ -82,7 +82,8 @@ func (s *hive) Read(ctx context.Context, groups []warehouse.Supply) (d warehouse
 		}
 	}
 	if s.settings.WorkloadManagement && !slices.ContainsFunc(views, func(v hiveView) bool { return len(v.pools) > 0 }) {
-		return warehouse.Demand{}, errors.New("no server has the metrics of a workload management pool: activate a resource plan, or unset workload_management")
+		return warehouse.Demand{},
+			errors.New("no server has the metrics of a workload management pool: activate a resource plan, or unset workload_management")
 	}
 	d.Running = max(managed, d.Running-d.Waiting-d.Held)
 	if sessions, known := s.sessions(groups); known && d.Running > sessions {

@@ -80,7 +80,9 @@ func (m hiveMetrics) pools() (map[string]hivePool, error) {
 			continue
 		}
 		var p hivePool
-		for suffix, into := range map[string]*int{"_numQueuedQueries": &p.queued, "_numRunningQueries": &p.running, "_numParallelQueries": &p.parallel} {
+		for suffix, into := range map[string]*int{
+			"_numQueuedQueries": &p.queued, "_numRunningQueries": &p.running, "_numParallelQueries": &p.parallel,
+		} {
 			if _, found = m[prefix+suffix]; !found {
 				return nil, fmt.Errorf("the metric %s is missing", prefix+suffix)
 			}

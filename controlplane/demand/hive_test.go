@@ -37,13 +37,15 @@ func TestHiveIsIdleOnlyWhenEveryServerIs(t *testing.T) {
 	pagesShow(t, hiveOn(t, HiveSettings{}, done), pagesGroups(2), "running 0, waiting 0 [], held 0 (), busy map[0:0 1:0]")
 	pagesShow(t, hiveOn(t, HiveSettings{}, done, p), pagesGroups(2), "running 4", "busy map[],")
 	pagesShow(t, hiveOn(t, HiveSettings{}, done.with("/api/v1/queries/active", "CANCELED", "NEWER")), pagesGroups(2), "running 1")
-	pagesShow(t, hiveOn(t, HiveSettings{}, done.with("/api/v1/queries/active", "CANCELED", "PENDING")), pagesGroups(2), "held 1 (HiveServer2 has no free thread", "busy map[],")
+	pagesShow(t, hiveOn(t, HiveSettings{}, done.with("/api/v1/queries/active", "CANCELED", "PENDING")),
+		pagesGroups(2), "held 1 (HiveServer2 has no free thread", "busy map[],")
 	pagesShow(t, hiveOn(t, HiveSettings{}, done, pages{}), pagesGroups(2), "error: ", "server-1.invalid", "set jmx_only")
 }
 
 func TestHiveWorkloadManagementHoldsBeyondThePlansParallelism(t *testing.T) {
 	p, managed := pagesOf(t, "hive"), HiveSettings{WorkloadManagement: true}
-	pagesShow(t, hiveOn(t, managed, p), pagesGroups(1), "running 2, waiting 1 [30s], held 1 (pool bi.ad_hoc: its query parallelism is 2)", "arrived 5120")
+	pagesShow(t, hiveOn(t, managed, p), pagesGroups(1),
+		"running 2, waiting 1 [30s], held 1 (pool bi.ad_hoc: its query parallelism is 2)", "arrived 5120")
 	passive := p.set("/api/v1/queries/active", "[]").with("/jmx", "WM_", "other_")
 	pagesShow(t, hiveOn(t, managed, passive, p), pagesGroups(1), "running 2, waiting 1")
 	pagesShow(t, hiveOn(t, managed, passive), nil, "error: ", "activate a resource plan")

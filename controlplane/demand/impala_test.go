@@ -8,7 +8,8 @@ import (
 	"pgregory.net/rapid"
 )
 
-const impalaSlotsReason = "Not enough admission control slots available on host ip-10-0-0-4.ec2.internal:27000. Needed 1 slots but 2/2 are already in use."
+const impalaSlotsReason = "Not enough admission control slots available on host ip-10-0-0-4.ec2.internal:27000. " +
+	"Needed 1 slots but 2/2 are already in use."
 
 func impalaOn(t pagesT, coordinators ...pages) *impala {
 	return &impala{coordinators: pagesClients(t, coordinators...)}
@@ -55,17 +56,22 @@ func TestImpalaWakesAtZeroGroups(t *testing.T) {
 func TestImpalaRefusesStaleFigures(t *testing.T) {
 	quiet := impalaQuiet(t)
 	pagesShow(t, impalaOn(t, quiet.with("/admission", `_ms": 62`, `_ms": 5000`)), nil, "running 0")
-	pagesShow(t, impalaOn(t, quiet, quiet.with("/admission", `_ms": 62`, `_ms": 5001`)), nil, "error: server-1.invalid: its admission figures are stale")
-	pagesShow(t, impalaOn(t, quiet.with("/admission", `_ms": 62`, `_ms": 0, "statestore_update_staleness_detail": "no update yet"`)), nil, "stale: no update yet")
+	pagesShow(t, impalaOn(t, quiet, quiet.with("/admission", `_ms": 62`, `_ms": 5001`)),
+		nil, "error: server-1.invalid: its admission figures are stale")
+	pagesShow(t, impalaOn(t, quiet.with("/admission", `_ms": 62`, `_ms": 0, "statestore_update_staleness_detail": "no update yet"`)),
+		nil, "stale: no update yet")
 	pagesShow(t, impalaOn(t, quiet.with("/admission", "agg_num_queued", "renamed")), nil, "error: ", "agg_num_queued")
 	pagesShow(t, impalaOn(t, quiet, pages{}), nil, "error: ", "server-1.invalid")
 }
 
 func TestImpalaHoldsBackOnLimitsThatGroupsDoNotLift(t *testing.T) {
 	for reason, want := range map[string]string{
-		"number of running queries 2 is at or over limit 2.":                                                 "waiting 0 [], held 2 (pool root.bi: number of running queries 2 is at or over limit 2)",
-		"Not enough aggregate memory available in pool root.bi with max mem resources 8.00 GB.":              "waiting 0 [], held 2 (pool root.bi: Not enough aggregate",
-		"Not enough memory available on host coordinator-a:27000. Needed 2.00 GB but only 1.00 GB was":       "waiting 0 [], held 2 (pool root.bi: the coordinator is full",
+		"number of running queries 2 is at or over limit 2.": "waiting 0 [], held " +
+			"2 (pool root.bi: number of running queries 2 is at or over limit 2)",
+		"Not enough aggregate memory available in pool root.bi with max mem " +
+			"resources 8.00 GB.": "waiting 0 [], held 2 (pool root.bi: Not enough aggregate",
+		"Not enough memory available on host coordinator-a:27000. " +
+			"Needed 2.00 GB but only 1.00 GB was": "waiting 0 [], held 2 (pool root.bi: the coordinator is full",
 		"Not enough memory available on host ip-10-0-0-5.ec2.internal:27000. Needed 2.00 GB":                 "waiting 2 [1m34s 5.012s], held 0",
 		"number of running queries 2 is at or over limit 2 (calculated as 4 backends each with 0.5 queries)": "waiting 2 [1m34s 5.012s], held 0",
 		"queue is not empty (size 1); queued queries are executed first.":                                    "waiting 2 [1m34s 5.012s], held 0",
@@ -88,7 +94,8 @@ func TestImpalaAddsUpOnlyWhatIsEachCoordinatorsOwn(t *testing.T) {
 
 func TestImpalaSeesTheWorkOfAQuiescingGroup(t *testing.T) {
 	p := pagesOf(t, "impala")
-	pagesShow(t, impalaOn(t, p.with("/backends", `"is_quiescing": false`, `"is_quiescing": true`)), pagesGroups(1), "busy map[0:2], absent map[0:true]")
+	pagesShow(t, impalaOn(t, p.with("/backends", `"is_quiescing": false`, `"is_quiescing": true`)),
+		pagesGroups(1), "busy map[0:2], absent map[0:true]")
 	pagesShow(t, impalaOn(t, p.with("/backends", `"is_blacklisted": false`, `"is_blacklisted": true`)), pagesGroups(1), "absent map[0:true]")
 	pagesShow(t, impalaOn(t, p.with("/backends", "10-0-0-7", "other", "10.0.0.7", "10.1.1.1")), pagesGroups(2), "absent map[1:true]")
 	pagesShow(t, impalaOn(t, p.with("/backends", "num_admitted", "renamed")), pagesGroups(2), "busy map[],")
@@ -112,6 +119,7 @@ func TestImpalaReadsEveryPrintedWait(t *testing.T) {
 			big, small time.Duration
 		}{{"%ds%03dms", time.Second, time.Millisecond}, {"%dm%ds", time.Minute, time.Second}, {"%dh%dm", time.Hour, time.Minute}}).Draw(t, "form")
 		list := fmt.Sprintf(`{"in_flight_queries":[{"last_event":"Queued","queued_duration":"`+form.format+`"}]}`, big, small)
-		pagesShow(t, impalaOn(t, quiet.set("/queries", list)), nil, fmt.Sprintf("waiting 1 [%v]", time.Duration(big)*form.big+time.Duration(small)*form.small))
+		pagesShow(t, impalaOn(t, quiet.set("/queries", list)), nil,
+			fmt.Sprintf("waiting 1 [%v]", time.Duration(big)*form.big+time.Duration(small)*form.small))
 	})
 }

@@ -96,7 +96,8 @@ func pagesGroups(n int) (groups []warehouse.Supply) {
 	for i := range n {
 		g := warehouse.Supply{Index: i, Wanted: true, Whole: true, Ready: true}
 		for _, last := range []int{4 + 2*i, 5 + 2*i} {
-			g.Members = append(g.Members, warehouse.Member{Ready: true, Hosts: []string{fmt.Sprint("10.0.0.", last), fmt.Sprint("ip-10-0-0-", last)}})
+			g.Members = append(g.Members,
+				warehouse.Member{Ready: true, Hosts: []string{fmt.Sprint("10.0.0.", last), fmt.Sprint("ip-10-0-0-", last)}})
 		}
 		groups = append(groups, g)
 	}
@@ -107,7 +108,8 @@ func pagesGroups(n int) (groups []warehouse.Supply) {
 func pagesShow(t pagesT, s Source, groups []warehouse.Supply, want ...string) {
 	t.Helper()
 	d, err := s.Read(context.Background(), groups)
-	got := fmt.Sprintf("running %d, waiting %d %v, held %d (%s), busy %v, absent %v, arrived %d.", d.Running, d.Waiting, d.Waits, d.Held, d.Limit, d.Busy, d.Absent, d.Arrived)
+	got := fmt.Sprintf("running %d, waiting %d %v, held %d (%s), busy %v, absent %v, arrived %d.",
+		d.Running, d.Waiting, d.Waits, d.Held, d.Limit, d.Busy, d.Absent, d.Arrived)
 	if err != nil {
 		got = "error: " + err.Error()
 	}
@@ -148,7 +150,9 @@ func TestAnyValueInAPageGivesAnErrorOrASaneReading(t *testing.T) {
 			for range rapid.IntRange(1, 3).Draw(t, "changes") {
 				path := rapid.SampledFrom(slices.Sorted(maps.Keys(p))).Draw(t, "path")
 				at := rapid.SampledFrom(value.FindAllStringSubmatchIndex(p[path], -1)).Draw(t, "place")
-				odd := rapid.SampledFrom([]string{"null", "-1", "0", "7", "4294967295", "9223372036854775807", "1e99", "NaN", `""`, `"Queued"`, `"-5s"`, "true"})
+				odd := rapid.SampledFrom([]string{
+					"null", "-1", "0", "7", "4294967295", "9223372036854775807", "1e99", "NaN", `""`, `"Queued"`, `"-5s"`, "true",
+				})
 				p[path] = p[path][:at[2]] + odd.Draw(t, "value") + p[path][at[3]:]
 			}
 			d, err := pagesSource(t, engine, p).Read(context.Background(), pagesGroups(2))
@@ -205,7 +209,8 @@ func TestTheSettingsOfImpalaHiveAndTajoWorkAsPasted(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		pagesShow(t, source, pagesGroups(2), map[string]string{"impala": "waiting 4", "hive": "running 4, waiting 4", "tajo": "running 2"}[engine])
+		pagesShow(t, source, pagesGroups(2),
+			map[string]string{"impala": "waiting 4", "hive": "running 4, waiting 4", "tajo": "running 2"}[engine])
 		save(engine+".password", []byte("old"))
 		pagesShow(t, source, pagesGroups(2), "error: ", "401")
 	}

@@ -47,7 +47,8 @@ func (s PrometheusSettings) Validate() error {
 	case s.Waiting == "":
 		return errors.New("waiting needs a query, such as sum(engine_queued_queries)")
 	case s.SampledAt == "":
-		return errors.New("sampled_at needs a query, such as min(timestamp(engine_running_queries)), so that stale data is not taken for idleness")
+		return errors.New(
+			"sampled_at needs a query, such as min(timestamp(engine_running_queries)), so that stale data is not taken for idleness")
 	case s.MaxAge < 0:
 		return errors.New("max_age cannot be negative")
 	case strings.ContainsFunc(s.Tenant, unicode.IsControl):
@@ -106,7 +107,9 @@ func (p *prometheus) Read(ctx context.Context, groups []warehouse.Supply) (wareh
 		}
 		*q.into = float64(sample.Value)
 	}
-	d := warehouse.Demand{Running: int(math.Ceil(running)), Waiting: int(math.Ceil(waiting)), Held: int(math.Ceil(held)), Arrived: int64(arrived)}
+	d := warehouse.Demand{
+		Running: int(math.Ceil(running)), Waiting: int(math.Ceil(waiting)), Held: int(math.Ceil(held)), Arrived: int64(arrived),
+	}
 	if d.Held > 0 {
 		d.Limit = "the limit that the source's held query counts"
 	}

@@ -10,7 +10,8 @@ func TestTajoCountsEachUnfinishedQueryOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := pagesOf(t, "tajo")
 		// Group 1 runs no task, but may hold shuffle files.
-		pagesShow(t, pagesSource(t, "tajo", p), pagesGroups(3), "running 2, waiting 1 [45s], held 0 (), busy map[0:2 1:2], absent map[2:true], arrived 13.")
+		pagesShow(t, pagesSource(t, "tajo", p), pagesGroups(3),
+			"running 2, waiting 1 [45s], held 0 (), busy map[0:2 1:2], absent map[2:true], arrived 13.")
 		pagesShow(t, pagesSource(t, "tajo", p.with("/rest/queries", "946684755000", "946684900000")), nil, "waiting 1 [0s]")
 		pagesShow(t, pagesSource(t, "tajo", p.with("/rest/queries", "QUERY_KILLED", "QUERY_KILL_WAIT")), nil, "running 3")
 		pagesShow(t, pagesSource(t, "tajo", p.with("/rest/queries", "queryState", "renamed")), nil, "error: ")
@@ -20,7 +21,8 @@ func TestTajoCountsEachUnfinishedQueryOnce(t *testing.T) {
 func TestTajoIsIdleOnlyWhenItsWorkersAreToo(t *testing.T) {
 	p := pagesOf(t, "tajo").set("/rest/queries", `{"queries":[]}`)
 	pagesShow(t, pagesSource(t, "tajo", p), pagesGroups(2), "running 1", "busy map[0:1 1:1]")
-	pagesShow(t, pagesSource(t, "tajo", p.with("/rest/cluster", `Tasks": 2`, `Tasks": 0`)), pagesGroups(2), "running 0, waiting 0", "busy map[0:0 1:0]")
+	pagesShow(t, pagesSource(t, "tajo", p.with("/rest/cluster", `Tasks": 2`, `Tasks": 0`)),
+		pagesGroups(2), "running 0, waiting 0", "busy map[0:0 1:0]")
 }
 
 func TestTajoWakesWithNoWorkers(t *testing.T) {

@@ -45,7 +45,8 @@ func (t *trino) Drain(ctx context.Context, group warehouse.Supply) (bool, error)
 	nodes, err := t.nodes(ctx, append(slices.Clip(t.groups), group))
 	settled, faults := true, []error{err}
 	for i, m := range members {
-		ok, err := t.settled(trinoMember{group.Index, m.Name}, workers[i], nodes.known && !nodes.unknownWorkers && !trinoMemberAt(m, nodes.answering...))
+		ok, err := t.settled(trinoMember{group.Index, m.Name}, workers[i],
+			nodes.known && !nodes.unknownWorkers && !trinoMemberAt(m, nodes.answering...))
 		if settled = settled && ok; err != nil && len(faults) < 4 {
 			faults = append(faults, fmt.Errorf("worker %s: %w", m.Name, err))
 		}
@@ -88,7 +89,8 @@ func (t *trino) unused(ctx context.Context, group warehouse.Supply, workers []tr
 		}
 		tasks, err := t.tasks(ctx, q.ID)
 		if err != nil || slices.ContainsFunc(tasks, func(task trinoTask) bool {
-			return trinoGroupAt(group, task.Self) || slices.ContainsFunc(workers, func(w trinoWorker) bool { return w.id != "" && w.id == task.Node })
+			return trinoGroupAt(group, task.Self) ||
+				slices.ContainsFunc(workers, func(w trinoWorker) bool { return w.id != "" && w.id == task.Node })
 		}) {
 			return false, err
 		}
@@ -111,7 +113,8 @@ func (t *trino) requestDrain(ctx context.Context, host string) (w trinoWorker) {
 		return w
 	}
 	w.id = self.ID
-	if w.err = c.getJSON(ctx, "/v1/info/state", &w.state); w.err != nil || slices.Contains([]string{"DRAINING", "DRAINED", "SHUTTING_DOWN"}, w.state) {
+	if w.err = c.getJSON(ctx, "/v1/info/state", &w.state); w.err != nil ||
+		slices.Contains([]string{"DRAINING", "DRAINED", "SHUTTING_DOWN"}, w.state) {
 		return w
 	}
 	w.state = "ACTIVE"

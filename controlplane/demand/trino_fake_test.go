@@ -41,7 +41,9 @@ type trinoFakeQuery struct {
 }
 
 func newTrinoFake(t *testing.T, s TrinoSettings, queries ...trinoFakeQuery) *trinoFake {
-	f := &trinoFake{queries: queries, workers: map[string]string{"w0": "ACTIVE", "w1": "ACTIVE"}, heard: []string{"w0", "w1"}, refuse: map[string]int{}}
+	f := &trinoFake{
+		queries: queries, workers: map[string]string{"w0": "ACTIVE", "w1": "ACTIVE"}, heard: []string{"w0", "w1"}, refuse: map[string]int{},
+	}
 	s.URL = "http://coordinator:8080"
 	source, err := New(Settings{Trino: &s})
 	if err != nil {
@@ -120,7 +122,8 @@ func (f *trinoFake) page(host, path string) any {
 		return object{"numRunningQueries": 2, "hardConcurrencyLimit": 2}
 	case "/v1/node":
 		for _, name := range f.heard {
-			list = append(list, object{"uri": "http://" + name + ":8080/v1/status", "recentFailureRatio": map[bool]any{true: "NaN", false: 0.01}[name == "w1"]})
+			list = append(list,
+				object{"uri": "http://" + name + ":8080/v1/status", "recentFailureRatio": map[bool]any{true: "NaN", false: 0.01}[name == "w1"]})
 		}
 		return append(list, object{"uri": "http://exited:8080/v1/status", "recentFailureRatio": 0.8})
 	case "/v1/query":
@@ -135,7 +138,8 @@ func (f *trinoFake) page(host, path string) any {
 	list = append(list, object{"taskStatus": object{"self": "http://w1:8080/v1/task/done", "nodeId": "id-w1", "state": "FINISHED"}})
 	for _, name := range f.queries[path[len(path)-1]-'0'].on {
 		name, alias, _ := strings.Cut(name, " as ")
-		list = append(list, object{"taskStatus": object{"self": "http://" + cmp.Or(alias, name) + ":8080/v1/task/t", "nodeId": "id-" + name, "state": "FLUSHING"}})
+		list = append(list,
+			object{"taskStatus": object{"self": "http://" + cmp.Or(alias, name) + ":8080/v1/task/t", "nodeId": "id-" + name, "state": "FLUSHING"}})
 	}
 	if f.modern {
 		return object{"stages": object{"stages": []any{object{"subStages": []string{"q.1"}}, object{"tasks": list}}}}

@@ -48,7 +48,8 @@ func (t *trino) queries(ctx context.Context) ([]trinoQuery, error) {
 		return nil, err
 	}
 	if seen := unfinished + countUnlisted(queries, listed); seen < counted {
-		return nil, fmt.Errorf("the coordinator counts %d unfinished queries and shows this user %d: let the user view all queries", counted, seen)
+		return nil, fmt.Errorf("the coordinator counts %d unfinished queries and shows this user %d: let the user view all queries",
+			counted, seen)
 	}
 	return queries, nil
 }

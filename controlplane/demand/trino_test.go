@@ -179,7 +179,9 @@ func TestTrinoDrainKillsNothing(t *testing.T) {
 }
 
 func TestTrinoDuration(t *testing.T) {
-	for text, want := range map[string]time.Duration{"12.00ns": 12, "1.50us": 1500, "47.24ms": 47240000, "1.10m": 66 * time.Second, "1.50d": 36 * time.Hour} {
+	for text, want := range map[string]time.Duration{
+		"12.00ns": 12, "1.50us": 1500, "47.24ms": 47240000, "1.10m": 66 * time.Second, "1.50d": 36 * time.Hour,
+	} {
 		if got, err := trinoDuration(text); got != want || err != nil {
 			t.Errorf("%s gave %s, %v", text, got, err)
 		}
@@ -192,13 +194,16 @@ func TestTrinoDuration(t *testing.T) {
 }
 
 func TestTrinoKeepsCredentialsFromPlainWorkers(t *testing.T) {
-	source, err := newTrino(TrinoSettings{Connection: Connection{URL: "https://trino", User: "ana", PasswordFile: fileWith(t, "secret")}, WorkerURL: "http://{host}:8080"})
+	source, err := newTrino(TrinoSettings{
+		Connection: Connection{URL: "https://trino", User: "ana", PasswordFile: fileWith(t, "secret")}, WorkerURL: "http://{host}:8080",
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
 	worker, _ := source.(*trino).worker("fd00::1")
 	request := &http.Request{Header: http.Header{}}
-	if err := worker.authorize(request); err != nil || len(request.Header) > 0 || worker.base.Host != "[fd00::1]:8080" || worker.header.Get("X-Trino-User") != "ana" {
+	if err := worker.authorize(request); err != nil || len(request.Header) > 0 ||
+		worker.base.Host != "[fd00::1]:8080" || worker.header.Get("X-Trino-User") != "ana" {
 		t.Errorf("got %v, %v, %+v", err, request.Header, worker)
 	}
 }

@@ -45,7 +45,8 @@ func (t *trino) nodes(ctx context.Context, groups []warehouse.Supply) (trinoNode
 		nodes.listed = append(nodes.listed, node.URI)
 		if ratio, _ := node.Failure.(float64); ratio <= trinoFailureRatio {
 			nodes.answering = append(nodes.answering, node.URI)
-			nodes.unknownWorkers = nodes.unknownWorkers || !slices.ContainsFunc(groups, func(g warehouse.Supply) bool { return trinoGroupAt(g, node.URI) })
+			nodes.unknownWorkers = nodes.unknownWorkers ||
+				!slices.ContainsFunc(groups, func(g warehouse.Supply) bool { return trinoGroupAt(g, node.URI) })
 		}
 	}
 	return nodes, nil

@@ -23,7 +23,8 @@ func (f *Fleet) Order(ctx context.Context, nodeID string, r api.CommandRequest, 
 	if err != nil {
 		return api.FleetCommand{}, err
 	}
-	queued, err := f.store.CreateCommand(ctx, store.Order{NodeID: n.ID, Key: r.Key, Command: command, Actor: actor, Lifetime: f.settings.CommandLifetime})
+	queued, err := f.store.CreateCommand(ctx,
+		store.Order{NodeID: n.ID, Key: r.Key, Command: command, Actor: actor, Lifetime: f.settings.CommandLifetime})
 	if err == nil {
 		f.inboxes.notify(false, n.ID)
 	}

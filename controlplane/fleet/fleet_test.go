@@ -99,7 +99,8 @@ func (r *rig) send(name string, report api.Report) {
 // disk is a report of /data on one gp3 volume. The rate is in MiB a second.
 func disk(cluster string, gib int, used, rate float64, conditions ...api.Condition) api.Report {
 	return api.Report{
-		Digest: rand.Text(), Samples: []api.Sample{{Path: "/data", Size: api.Size(gib) * api.GiB, Used: api.Size(used * api.GiB), Rate: rate * api.MiB}},
+		Digest:  rand.Text(),
+		Samples: []api.Sample{{Path: "/data", Size: api.Size(gib) * api.GiB, Used: api.Size(used * api.GiB), Rate: rate * api.MiB}},
 		State: &api.NodeState{Cluster: cluster, Status: api.Status{Mounts: []api.Mount{{
 			Path: "/data", Conditions: conditions, Volumes: []api.Volume{{ID: "vol-1", Type: "gp3", GiB: gib, MonthlyCost: 1e9}},
 		}}}},
@@ -159,7 +160,8 @@ func TestListsOrderFilterAndPage(t *testing.T) {
 	r.lists(Query{Presence: "ended"}, "ended")
 	r.lists(Query{Name: "i-ended"}, "ended")
 	r.lists(Query{Name: "stuck"})
-	if o := r.pending().Totals(""); o.Live != 8 || o.Silent != 1 || o.Ended != 1 || o.NeedAttention != 6 || o.Size != 1100*api.GiB || o.Volumes != 8 {
+	if o := r.pending().Totals(""); o.Live != 8 || o.Silent != 1 || o.Ended != 1 ||
+		o.NeedAttention != 6 || o.Size != 1100*api.GiB || o.Volumes != 8 {
 		t.Errorf("got %+v", o)
 	}
 }

@@ -147,7 +147,9 @@ func (f *Fleet) row(m *member, p api.Presence) api.Node {
 }
 
 func (f *Fleet) detail(m *member, p api.Presence) api.NodeDetail {
-	d := api.NodeDetail{Node: f.row(m, p), ObserveOnly: m.State.ObserveOnly, Mounts: append([]api.Mount{}, m.State.Mounts...), Conditions: []api.Condition{}}
+	d := api.NodeDetail{
+		Node: f.row(m, p), ObserveOnly: m.State.ObserveOnly, Mounts: append([]api.Mount{}, m.State.Mounts...), Conditions: []api.Condition{},
+	}
 	if p == api.Silent {
 		d.Conditions = append(d.Conditions, api.Condition{
 			Name: conditionSilent, Severity: api.Warning, Since: m.LastSeen,

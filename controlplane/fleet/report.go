@@ -36,7 +36,8 @@ const (
 
 // Enrol gives a node its name and credential.
 func (f *Fleet) Enrol(ctx context.Context, e api.Enrolment) (*store.Node, error) {
-	if len(e.Secret) < minSecret || len(e.Secret) > maxSecret || strings.ContainsFunc(e.Secret, func(r rune) bool { return r <= ' ' || r > '~' }) {
+	if len(e.Secret) < minSecret || len(e.Secret) > maxSecret ||
+		strings.ContainsFunc(e.Secret, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, api.Errorf(store.ErrInvalid, "the secret must be %d to %d random ASCII characters, without spaces", minSecret, maxSecret)
 	}
 	if strings.HasPrefix(e.Secret, tokenPrefix) { // the token would pass for this node from then on, for everyone who has it
@@ -51,7 +52,8 @@ func (f *Fleet) Enrol(ctx context.Context, e api.Enrolment) (*store.Node, error)
 // Report stores a node's report, and returns once it is durable. The store corrects the node's clock.
 func (f *Fleet) Report(ctx context.Context, from *store.Node, r api.Report) (api.Ack, error) {
 	if len(r.Samples) > api.MaxReportSamples || len(r.Events) > api.MaxReportEvents {
-		return api.Ack{}, api.Errorf(ErrTooLarge, "a report holds at most %d samples and %d events: split it", api.MaxReportSamples, api.MaxReportEvents)
+		return api.Ack{}, api.Errorf(ErrTooLarge, "a report holds at most %d samples and %d events: split it",
+			api.MaxReportSamples, api.MaxReportEvents)
 	}
 	clean(&r, from.Instance)
 	wantState, err := f.store.Ingest(ctx, from.ID, r)
@@ -119,7 +121,9 @@ func cleanLayout(m *api.Mount) {
 		m.Spare = &api.Spare{Bytes: inRangeOrZero(s.Bytes, 0, maxMountSize), Blocked: oneLine(s.Blocked, maxText), Automatic: s.Automatic}
 	}
 	if s := m.InstanceStore; s != nil {
-		m.InstanceStore = &api.InstanceStore{Use: word(s.Use), Disks: inRangeOrZero(s.Disks, 0, maxLocalDisks), Bytes: inRangeOrZero(s.Bytes, 0, maxMountSize)}
+		m.InstanceStore = &api.InstanceStore{
+			Use: word(s.Use), Disks: inRangeOrZero(s.Disks, 0, maxLocalDisks), Bytes: inRangeOrZero(s.Bytes, 0, maxMountSize),
+		}
 	}
 }
 
@@ -132,7 +136,8 @@ func cleanVolumes(list []api.Volume, onNode map[string]bool) []api.Volume {
 		}
 		onNode[v.ID] = true
 		v.Device, v.Type, v.MonthlyCost = word(v.Device), word(v.Type), 0
-		v.GiB, v.IOPS, v.Throughput = inRangeOrZero(v.GiB, 0, maxVolumeGiB), inRangeOrZero(v.IOPS, 0, maxIOPS), inRangeOrZero(v.Throughput, 0, maxThroughput)
+		v.GiB = inRangeOrZero(v.GiB, 0, maxVolumeGiB)
+		v.IOPS, v.Throughput = inRangeOrZero(v.IOPS, 0, maxIOPS), inRangeOrZero(v.Throughput, 0, maxThroughput)
 		kept = append(kept, v)
 	}
 	return kept

@@ -22,12 +22,18 @@ func wildReport(t *rapid.T) api.Report {
 		path := fmt.Sprint(i, text.Draw(t, "path"))
 		r.State.Mounts = append(r.State.Mounts, api.Mount{
 			Path: path, Conditions: []api.Condition{{Name: text.Draw(t, "name"), Severity: api.Severity(text.Draw(t, "severity"))}},
-			Volumes:       []api.Volume{{ID: fmt.Sprint(i), Type: "gp3", Ours: true, GiB: rapid.Int().Draw(t, "gib"), IOPS: rapid.Int().Draw(t, "iops"), MonthlyCost: number.Draw(t, "cost")}},
+			Volumes: []api.Volume{
+				{
+					ID: fmt.Sprint(i), Type: "gp3", Ours: true, GiB: rapid.Int().Draw(t, "gib"),
+					IOPS: rapid.Int().Draw(t, "iops"), MonthlyCost: number.Draw(t, "cost"),
+				},
+			},
 			Spare:         &api.Spare{Bytes: size.Draw(t, "spare"), MonthlyCost: number.Draw(t, "spare cost"), Blocked: text.Draw(t, "blocked")},
 			InstanceStore: &api.InstanceStore{Use: rapid.OneOf(text, rapid.Just(api.StoreScratch)).Draw(t, "use"), Bytes: size.Draw(t, "local")},
 		})
 		r.Samples = append(r.Samples, api.Sample{
-			Path: path, Age: rapid.OneOf(rapid.Just(0.0), number).Draw(t, "age"), Size: size.Draw(t, "size"), Used: size.Draw(t, "used"), Rate: number.Draw(t, "rate"),
+			Path: path, Age: rapid.OneOf(rapid.Just(0.0), number).Draw(t, "age"),
+			Size: size.Draw(t, "size"), Used: size.Draw(t, "used"), Rate: number.Draw(t, "rate"),
 		})
 	}
 	r.Events = []api.Event{{

@@ -92,7 +92,8 @@ func (s *Snapshot) Nodes() iter.Seq[*api.Node] {
 func (s *Snapshot) Views() iter.Seq[alerts.NodeView] {
 	return func(yield func(alerts.NodeView) bool) {
 		for _, l := range s.lines {
-			if l.Presence != api.Ended && !yield(alerts.NodeView{NodeDetail: s.fleet.detail(l.member, l.Presence), PausedSince: l.member.PausedSince}) {
+			if l.Presence != api.Ended &&
+				!yield(alerts.NodeView{NodeDetail: s.fleet.detail(l.member, l.Presence), PausedSince: l.member.PausedSince}) {
 				return
 			}
 		}
@@ -107,7 +108,7 @@ type Query struct {
 	Condition string `query:"condition"`
 	Presence  string `query:"presence" enum:"live,silent,ended"`
 	Sort      string `query:"sort" enum:"attention,name,cluster,used,size,fullest,rate,time_to_full,cost,spare,last_seen" default:"attention"`
-	Order     string `query:"order" enum:"asc,desc" doc:"By default attention (most urgent first), name, cluster and time_to_full ascend, and the rest descend."`
+	Order     string `query:"order" enum:"asc,desc" doc:"Default: asc for attention (urgent first), name, cluster, time_to_full; else desc."`
 	Page      int    `query:"page" minimum:"1" maximum:"1000000" default:"1"`
 	PerPage   int    `query:"per_page" minimum:"1" maximum:"500" default:"50"`
 }
@@ -129,7 +130,10 @@ func (s *Snapshot) List(q Query) api.NodePage {
 		}
 	}
 	q.sort(found)
-	page := api.NodePage{Nodes: []api.Node{}, Total: len(found), Page: max(q.Page, 1), PerPage: cmp.Or(q.PerPage, 50), Clusters: s.clusters, Conditions: s.conditions}
+	page := api.NodePage{
+		Nodes: []api.Node{}, Total: len(found), Page: max(q.Page, 1),
+		PerPage: cmp.Or(q.PerPage, 50), Clusters: s.clusters, Conditions: s.conditions,
+	}
 	first := min(len(found), (page.Page-1)*page.PerPage)
 	for _, l := range found[first:min(len(found), first+page.PerPage)] {
 		page.Nodes = append(page.Nodes, l.Node)
@@ -143,7 +147,8 @@ func (q Query) sort(lines []*line) {
 		direction = 1
 	}
 	compare := map[string]func(a, b *line) int{
-		"name":         func(a, b *line) int { return direction * strings.Compare(a.member.text, b.member.text) }, // begins with the name, in lower case
+		// The search text begins with the name, in lower case.
+		"name":         func(a, b *line) int { return direction * strings.Compare(a.member.text, b.member.text) },
 		"cluster":      func(a, b *line) int { return direction * strings.Compare(a.Cluster, b.Cluster) },
 		"used":         func(a, b *line) int { return direction * cmp.Compare(a.Used, b.Used) },
 		"size":         func(a, b *line) int { return direction * cmp.Compare(a.Size, b.Size) },

@@ -57,7 +57,8 @@ func TestAShrinkLowersTheCostButNeitherTheGrowthNorAFixedDisk(t *testing.T) {
 	if o.Growths != 1 || o.Grown != 300*api.GiB || o.Shrinks != 1 || o.Shrunk != 400*api.GiB || o.Size != 100*api.GiB {
 		t.Errorf("got %+v", o)
 	}
-	if _, err := r.Order(t.Context(), r.nodes["a"].ID, api.CommandRequest{Verb: api.Shrink, Path: "/data", To: "60G"}, "admin"); !errors.Is(err, store.ErrInvalid) {
+	if _, err := r.Order(t.Context(), r.nodes["a"].ID,
+		api.CommandRequest{Verb: api.Shrink, Path: "/data", To: "60G"}, "admin"); !errors.Is(err, store.ErrInvalid) {
 		t.Errorf("an order to shrink gave %v", err)
 	}
 }

@@ -108,7 +108,8 @@ func (h *Handler) identify(r *http.Request) (*caller, error) {
 	if err != nil {
 		return nil, problem(http.StatusUnauthorized, "this needs a token: send it as \"Authorization: Bearer TOKEN\"")
 	}
-	who, err := h.lookUp(r, store.HashOf(cookie.Value), func() (*caller, error) { return tokenCaller(h.Store.Session(r.Context(), cookie.Value)) })
+	who, err := h.lookUp(r, store.HashOf(cookie.Value),
+		func() (*caller, error) { return tokenCaller(h.Store.Session(r.Context(), cookie.Value)) })
 	if errors.Is(err, store.ErrNotFound) {
 		h.limits.fail(h.addressOf(r)) // never 429: a browser takes 401 as its cue to log in
 		return nil, problem(http.StatusUnauthorized, "the login has ended: log in again")

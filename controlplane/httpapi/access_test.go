@@ -45,7 +45,8 @@ func TestLogoutEndsTheLoginOnTheServer(t *testing.T) {
 	cookie := r.cookie(" " + r.admin + "\r\n")
 	r.call("", http.MethodGet, "/", nil, "Cookie", cookie).is(http.StatusOK, "the admin")
 	r.call("", http.MethodPost, "/logout", nil, "Cookie", cookie).is(http.StatusSeeOther)
-	if to := r.call("", http.MethodGet, "/nodes?q=a%26b", nil, "Cookie", cookie).is(http.StatusSeeOther).Header().Get("Location"); to != "/login?next=%2Fnodes%3Fq%3Da%2526b" {
+	if to := r.call("", http.MethodGet, "/nodes?q=a%26b",
+		nil, "Cookie", cookie).is(http.StatusSeeOther).Header().Get("Location"); to != "/login?next=%2Fnodes%3Fq%3Da%2526b" {
 		t.Errorf("sent to %s", to)
 	}
 }
@@ -53,7 +54,8 @@ func TestLogoutEndsTheLoginOnTheServer(t *testing.T) {
 func TestAgentsCannotLogIn(t *testing.T) {
 	r := newRig(t)
 	for _, token := range []string{r.enrol, r.node("a").secret} {
-		if got := r.logIn(token, "/").is(http.StatusForbidden, "for agents"); got.Header().Get("Set-Cookie") != "" || strings.Contains(got.Body.String(), token) {
+		if got := r.logIn(token, "/").is(http.StatusForbidden, "for agents"); got.Header().Get("Set-Cookie") != "" ||
+			strings.Contains(got.Body.String(), token) {
 			t.Error("the refusal set a cookie, or repeated the token")
 		}
 	}
@@ -63,7 +65,8 @@ func TestLoginLeadsOnlyToThisServer(t *testing.T) {
 	r := newRig(t)
 	for next, want := range map[string]string{
 		"/nodes/a?from=1&to=2": "/nodes/a?from=1&to=2", "": "/", "nodes": "/", "//other.test": "/", `/\other.test`: "/", "/\t/other.test": "/",
-		"https://other.test/": "/", "javascript:x": "/", "/a\r\nSet-Cookie: x": "/", "/login": "/", "///other.test": "/", `/x/../\other.test`: "/",
+		"https://other.test/": "/", "javascript:x": "/", "/a\r\nSet-Cookie: x": "/",
+		"/login": "/", "///other.test": "/", `/x/../\other.test`: "/",
 	} {
 		if got := r.logIn(r.admin, next).is(http.StatusSeeOther).Header().Get("Location"); got != want {
 			t.Errorf("next=%q led to %q", next, got)
@@ -75,12 +78,15 @@ func TestCookieAndHeadersUnderTLS(t *testing.T) {
 	r := newRig(t, behindProxy)
 	got := r.logIn(r.admin, "/", "Host", "inner.test", "Origin", "https://highwater.test").is(http.StatusSeeOther)
 	c := must(http.ParseSetCookie(got.Header().Get("Set-Cookie")))
-	if c.Name != "__Host-highwater" || !c.Secure || !c.HttpOnly || c.SameSite != http.SameSiteLaxMode || c.Path != "/" || strings.Contains(c.Value, r.admin) {
+	if c.Name != "__Host-highwater" || !c.Secure || !c.HttpOnly ||
+		c.SameSite != http.SameSiteLaxMode || c.Path != "/" || strings.Contains(c.Value, r.admin) {
 		t.Errorf("the cookie is %v", c)
 	}
 	for _, path := range []string{"/login", "/", "/static/mark.svg", prefix + "/nodes", "/nowhere"} {
 		header := r.call(r.admin, http.MethodGet, path, nil).Header()
-		for name, part := range map[string]string{"Content-Security-Policy": "default-src 'none'", "X-Content-Type-Options": "nosniff", "Strict-Transport-Security": "max-age"} {
+		for name, part := range map[string]string{
+			"Content-Security-Policy": "default-src 'none'", "X-Content-Type-Options": "nosniff", "Strict-Transport-Security": "max-age",
+		} {
 			if !strings.Contains(header.Get(name), part) || strings.Contains(header.Get(name), "unsafe") {
 				t.Errorf("%s has %s: %q", path, name, header.Get(name))
 			}
@@ -91,7 +97,8 @@ func TestCookieAndHeadersUnderTLS(t *testing.T) {
 func TestWithoutTLSOnlyItsOwnNamesAreServed(t *testing.T) {
 	r := newRig(t, func(s *settings.Settings) { s.PublicURL = "http://tunnel.test:8470" })
 	for host, status := range map[string]int{
-		"localhost:9000": 200, "127.0.0.1": 200, "[::1]:8470": 200, "Tunnel.test:8470": 200, "rebound.test:8470": 421, "localhost.rebound.test": 421,
+		"localhost:9000": 200, "127.0.0.1": 200, "[::1]:8470": 200,
+		"Tunnel.test:8470": 200, "rebound.test:8470": 421, "localhost.rebound.test": 421,
 	} {
 		r.call("", http.MethodGet, "/login", nil, "Host", host).is(status)
 		r.call(r.admin, http.MethodGet, prefix+"/nodes", nil, "Host", host).is(status)
@@ -166,8 +173,10 @@ func TestBodiesHaveLimits(t *testing.T) {
 	huge := `{"digest":"` + strings.Repeat("x", api.MaxReportBytes) + `"}`
 	r.post(n.secret, "/reports", huge).is(http.StatusRequestEntityTooLarge, "1 MiB")
 	r.call(n.secret, http.MethodPost, prefix+"/reports", huge, "Transfer-Encoding", "chunked").is(http.StatusRequestEntityTooLarge, "1048576")
-	r.post(n.secret, "/reports", api.Report{Samples: make([]api.Sample, api.MaxReportSamples+1)}).is(http.StatusRequestEntityTooLarge, "2000 samples")
-	r.post(n.secret, "/reports", api.Report{Events: make([]api.Event, api.MaxReportEvents+1)}).is(http.StatusRequestEntityTooLarge, "100 events")
+	r.post(n.secret, "/reports",
+		api.Report{Samples: make([]api.Sample, api.MaxReportSamples+1)}).is(http.StatusRequestEntityTooLarge, "2000 samples")
+	r.post(n.secret, "/reports",
+		api.Report{Events: make([]api.Event, api.MaxReportEvents+1)}).is(http.StatusRequestEntityTooLarge, "100 events")
 	r.post(r.admin, "/tokens", huge[:maxBody+1]).is(http.StatusRequestEntityTooLarge, "16 KiB")
 	r.logIn(huge[:maxBody+1], "/").is(http.StatusRequestEntityTooLarge, "16 KiB")
 	r.logIn(huge[:maxBody+1], "/", "Transfer-Encoding", "chunked").is(http.StatusBadRequest, "16 KiB")
@@ -198,10 +207,13 @@ func TestTheAuditLogSaysWhoDidWhat(t *testing.T) {
 	for _, e := range read[api.AuditPage](r.get("/audit?limit=5")).Entries {
 		got = append(got, e.Actor+": "+e.Action+" "+e.Target)
 	}
-	if want := []string{"the admin: revoke token oncall", "oncall: delete node a", "oncall: pause a", "oncall: login ", "the admin: create token oncall"}; !slices.Equal(got, want) {
+	if want := []string{
+		"the admin: revoke token oncall", "oncall: delete node a", "oncall: pause a", "oncall: login ", "the admin: create token oncall",
+	}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if all := r.get("/audit").Body.String() + r.get("/tokens").Body.String(); strings.Contains(all, oncall.Secret) || strings.Contains(all, r.enrol) {
+	if all := r.get("/audit").Body.String() + r.get("/tokens").Body.String(); strings.Contains(all, oncall.Secret) ||
+		strings.Contains(all, r.enrol) {
 		t.Error("a secret can be read back")
 	}
 }

@@ -106,7 +106,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // checkOrigin keeps other sites' pages out: those that send a request here, and those that point their own name here.
 func (h *Handler) checkOrigin(r *http.Request) error {
 	if h.origins.Check(r) != nil {
-		return problem(http.StatusForbidden, "the request came from another site's page; behind a proxy that changes the Host header, set public_url")
+		return problem(http.StatusForbidden,
+			"the request came from another site's page; behind a proxy that changes the Host header, set public_url")
 	}
 	if h.Settings.TLS.On() { // then a borrowed name fails the certificate, and gets no cookie
 		return nil
@@ -119,7 +120,8 @@ func (h *Handler) checkOrigin(r *http.Request) error {
 		return nil
 	}
 	if _, err := netip.ParseAddr(strings.Trim(host, "[]")); err != nil {
-		return problem(http.StatusMisdirectedRequest, "the server is not configured for this host name: use its IP address or localhost, or set public_url and tls")
+		return problem(http.StatusMisdirectedRequest,
+			"the server is not configured for this host name: use its IP address or localhost, or set public_url and tls")
 	}
 	return nil
 }

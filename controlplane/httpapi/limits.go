@@ -91,9 +91,11 @@ func (l *limits) admit(ctx context.Context, c *caller, bodyBytes int64) (done fu
 	}
 	switch running := int(a.running.Add(1)); {
 	case !a.rate.Allow():
-		err = retryAfter(1, problem(http.StatusTooManyRequests, "this credential is over its limit of %d requests a second: slow down", q.perSecond))
+		err = retryAfter(1,
+			problem(http.StatusTooManyRequests, "this credential is over its limit of %d requests a second: slow down", q.perSecond))
 	case running > q.atOnce:
-		err = retryAfter(1, problem(http.StatusTooManyRequests, "this credential is over its limit of %d requests at once: let some finish", q.atOnce))
+		err = retryAfter(1,
+			problem(http.StatusTooManyRequests, "this credential is over its limit of %d requests at once: let some finish", q.atOnce))
 	case bodyBytes > 0 && !acquire(ctx, l.reports, bodyBytes):
 		err = retryAfter(5, problem(http.StatusServiceUnavailable, "the server is busy with other reports: try again shortly"))
 	default:
@@ -128,7 +130,8 @@ func (l *limits) fail(from netip.Prefix) bool {
 }
 
 func tooManyFailures() error {
-	return retryAfter(2, problem(http.StatusTooManyRequests, "too many wrong tokens from this address: after %d, the limit is %d a second", failureBurst, failuresPerSecond))
+	return retryAfter(2, problem(http.StatusTooManyRequests, "too many wrong tokens from this address: after %d, the limit is %d a second",
+		failureBurst, failuresPerSecond))
 }
 
 // addressOf is the client's address, or for IPv6 its network. A proxy puts it last in X-Forwarded-For.

@@ -66,13 +66,15 @@ func TestAConnectionOutlastsItsWaits(t *testing.T) {
 				go func() { answered <- ask(ctx, http.MethodGet, "/inbox?wait=25", "") }()
 				r.holds(n, 1)
 				id := read[api.FleetCommand](r.post(r.admin, "/nodes/"+n.id+"/commands", `{"verb":"pause"}`)).ID
-				if got := <-answered + ask(ctx, http.MethodPost, "/reports", `{"commands":[{"id":"`+id+`","state":"succeeded"}]}`); strings.Count(got, "200 OK") != 2 || !strings.Contains(got, id) {
+				if got := <-answered + ask(ctx, http.MethodPost, "/reports",
+					`{"commands":[{"id":"`+id+`","state":"succeeded"}]}`); strings.Count(got, "200 OK") != 2 || !strings.Contains(got, id) {
 					t.Fatal(got)
 				}
 				r.holds(n, 0)
 			}
 			began := time.Now()
-			if got := ask(ctx, http.MethodGet, "/inbox?wait=1", ""); !strings.Contains(got, `"commands":[]`) || time.Since(began) < time.Second || dials != 1 {
+			if got := ask(ctx, http.MethodGet, "/inbox?wait=1", ""); !strings.Contains(got, `"commands":[]`) ||
+				time.Since(began) < time.Second || dials != 1 {
 				t.Errorf("after %v and %d connections: %s", time.Since(began), dials, got)
 			}
 

@@ -62,7 +62,9 @@ func TestANodeSpeaksOnlyForItself(t *testing.T) {
 
 func TestWrongClocksDoNoHarm(t *testing.T) {
 	r := newRig(t)
-	for i, clock := range []time.Time{time.Unix(7200, 0), time.Now().Add(-5 * time.Hour), time.Now().AddDate(40, 0, 0), time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)} {
+	for i, clock := range []time.Time{
+		time.Unix(7200, 0), time.Now().Add(-5 * time.Hour), time.Now().AddDate(40, 0, 0), time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC),
+	} {
 		n, began := r.node(fmt.Sprint("n", i)), time.Now()
 		report := api.Report{
 			Sent: clock, Digest: "2", Events: []api.Event{{ID: "e", Kind: api.EventGrow, Time: clock.Add(-time.Hour)}},
@@ -91,7 +93,8 @@ func TestOtherAgentVersionsDoNoHarm(t *testing.T) {
 	}
 	ack := read[api.Ack](r.post(secret, "/reports", `{"digest":"d","protocol":7,"state":{"gpu":[1],"mounts":[{"path":"/data","tier":"hot",
 		"volumes":[{"id":"vol-1","type":"gp9","size_gib":10}],"conditions":[{"name":"worn","severity":"fatal"}]}]},
-		"samples":[{"path":"/data","size":100,"used":40,"iops":5}],"events":[{"id":"e","kind":"shrink","by":1}],"commands":[{"id":"x","state":"parked"}]}`))
+		"samples":[{"path":"/data","size":100,"used":40,"iops":5}],"events":[{"id":"e","kind":"shrink","by":1}],
+		"commands":[{"id":"x","state":"parked"}]}`))
 	if err := r.Fleet.Refresh(t.Context()); err != nil || ack.WantState {
 		t.Fatal(err, ack)
 	}
@@ -111,7 +114,8 @@ func TestACommandWakesItsNodeAndRunsItsCourse(t *testing.T) {
 	if again := read[api.FleetCommand](r.post(r.admin, "/nodes/"+n.id+"/commands", order)); again.ID != command.ID {
 		t.Error("a repeated request made a second command")
 	}
-	if got := read[api.Inbox](<-woken).Commands; len(got) != 1 || got[0].ID != command.ID || got[0].Command.Path != "/data" || got[0].Command.By != 10*api.GiB {
+	if got := read[api.Inbox](<-woken).Commands; len(got) != 1 || got[0].ID != command.ID ||
+		got[0].Command.Path != "/data" || got[0].Command.By != 10*api.GiB {
 		t.Fatalf("got %+v", got)
 	}
 	r.call(n.secret, http.MethodGet, prefix+"/inbox?wait=25", nil).is(http.StatusOK, command.ID) // the first reply may have been lost
@@ -156,7 +160,10 @@ func TestMistakenRequestsAreExplained(t *testing.T) {
 	r.get("/commands").is(http.StatusOK, `"commands":[]`)
 	r.post(r.admin, "/tokens", `{"name":"n","role":"node"}`).is(http.StatusUnprocessableEntity)
 	r.post(r.admin, "/tokens", `{"name":"n","role":"admin","lifetime":60}`).is(http.StatusUnprocessableEntity, "unexpected property")
-	for _, path := range []string{"/fleet?from=9&to=5", "/fleet?from=1798761600000", "/nodes?sort=colour", "/nodes?per_page=501", "/nodes?page=0", "/events?before=x", "/events?limit=501"} {
+	for _, path := range []string{
+		"/fleet?from=9&to=5", "/fleet?from=1798761600000", "/nodes?sort=colour",
+		"/nodes?per_page=501", "/nodes?page=0", "/events?before=x", "/events?limit=501",
+	} {
 		r.get(path).is(http.StatusUnprocessableEntity)
 	}
 	for _, path := range []string{"/nodes/none", "/nodes/none/series", "/nodes/%00", "/commands/none", "/nowhere"} {

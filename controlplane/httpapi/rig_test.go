@@ -64,7 +64,8 @@ func newRig(t *testing.T, changes ...func(*settings.Settings)) *rig {
 }
 
 func (r *rig) token(role api.Role, seconds int64) api.Token {
-	return must(r.Store.CreateToken(context.Background(), api.TokenRequest{Name: "the " + string(role), Role: role, LifetimeSeconds: seconds}, "test"))
+	return must(r.Store.CreateToken(context.Background(),
+		api.TokenRequest{Name: "the " + string(role), Role: role, LifetimeSeconds: seconds}, "test"))
 }
 
 type response struct {

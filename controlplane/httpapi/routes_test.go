@@ -26,7 +26,8 @@ func TestEachRouteRefusesTheWrongRoleAndNoRole(t *testing.T) {
 	viewer := r.token(api.RoleViewer, 0).Secret
 	bearers := map[api.Role]string{api.RoleAdmin: r.admin, api.RoleViewer: viewer, api.RoleEnrol: r.enrol, api.RoleNode: r.node("a").secret}
 	allowed := map[api.Role][]api.Role{
-		api.RoleAdmin: {api.RoleAdmin}, api.RoleViewer: {api.RoleViewer, api.RoleAdmin}, api.RoleEnrol: {api.RoleEnrol}, api.RoleNode: {api.RoleNode},
+		api.RoleAdmin: {api.RoleAdmin}, api.RoleViewer: {api.RoleViewer, api.RoleAdmin},
+		api.RoleEnrol: {api.RoleEnrol}, api.RoleNode: {api.RoleNode},
 	}
 	for _, route := range r.Routes() {
 		if route.Role == Open {
@@ -36,7 +37,9 @@ func TestEachRouteRefusesTheWrongRoleAndNoRole(t *testing.T) {
 			t.Fatalf("%s has the role %q", route.Path, route.Role)
 		}
 		method, path := route.example()
-		for _, headers := range [][]string{nil, {"Authorization", "Bearer wrong"}, {"Authorization", "Basic " + r.admin}, {"Cookie", "highwater=" + r.admin}} {
+		for _, headers := range [][]string{
+			nil, {"Authorization", "Bearer wrong"}, {"Authorization", "Basic " + r.admin}, {"Cookie", "highwater=" + r.admin},
+		} {
 			r.limits.failures.Purge()
 			if got := r.call("", method, path, nil, headers...); !route.Page {
 				got.is(http.StatusUnauthorized, `"detail"`)
@@ -53,7 +56,8 @@ func TestEachRouteRefusesTheWrongRoleAndNoRole(t *testing.T) {
 				got := r.call("", method, path, nil, headers...)
 				if !slices.Contains(allowed[route.Role], role) {
 					got.is(http.StatusForbidden, "needs the role "+string(route.Role))
-				} else if got.Code == http.StatusUnauthorized || got.Code >= 500 || strings.Contains(got.Body.String(), "needs the role") && route.Path != prefix+"/openapi.json" {
+				} else if got.Code == http.StatusUnauthorized || got.Code >= 500 ||
+					strings.Contains(got.Body.String(), "needs the role") && route.Path != prefix+"/openapi.json" {
 					t.Errorf("%s %s as %s by %s: %d %.200s", method, path, role, headers[0], got.Code, got.Body)
 				}
 			}
@@ -85,12 +89,15 @@ func TestEachRouteThatChangesSomethingRefusesOtherSites(t *testing.T) {
 	cookie := r.cookie(r.admin)
 	for _, route := range r.Routes() {
 		if method, path := route.example(); method != http.MethodGet {
-			for _, from := range [][]string{{"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site"}, {"Origin", "http://other.test"}, {"Origin", "null"}} {
+			for _, from := range [][]string{
+				{"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site"}, {"Origin", "http://other.test"}, {"Origin", "null"},
+			} {
 				r.call("", method, path, "{}", append(from, "Cookie", cookie)...).is(http.StatusForbidden, "another site")
 			}
 		}
 	}
-	r.call("", http.MethodPost, prefix+"/tokens", api.TokenRequest{Name: "n", Role: api.RoleViewer}, "Cookie", cookie, "Sec-Fetch-Site", "same-origin").is(http.StatusOK)
+	r.call("", http.MethodPost, prefix+"/tokens", api.TokenRequest{Name: "n", Role: api.RoleViewer},
+		"Cookie", cookie, "Sec-Fetch-Site", "same-origin").is(http.StatusOK)
 }
 
 func TestOpenAPIFileIsCurrent(t *testing.T) {

@@ -51,7 +51,8 @@ func (s *spec) json() func() ([]byte, error) {
 type reply[T any] struct{ Body T }
 
 // endpoint is a route of the API. In holds its parameters and its Body, as huma reads them.
-func endpoint[In, Out any](s *spec, role api.Role, method, path, summary string, serve func(context.Context, *In) (Out, error), options ...func(*huma.Operation)) Route {
+func endpoint[In, Out any](s *spec, role api.Role, method, path, summary string,
+	serve func(context.Context, *In) (Out, error), options ...func(*huma.Operation)) Route {
 	op := huma.Operation{
 		OperationID: strings.ToLower(strings.NewReplacer(" a ", "-", " the ", "-", " ", "-").Replace(summary)),
 		Method:      method, Path: path, Summary: summary, Description: fmt.Sprintf("Needs the role %s.", role),

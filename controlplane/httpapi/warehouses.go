@@ -46,7 +46,8 @@ func (h *Handler) decisions(ctx context.Context, in *decisionQuery) (api.Decisio
 	if err != nil {
 		return api.DecisionPage{}, err
 	}
-	return h.Store.Decisions(ctx, store.DecisionQuery{Warehouse: in.ID, From: from, To: to, Actions: in.Actions, Before: in.Before, Limit: in.Limit})
+	return h.Store.Decisions(ctx,
+		store.DecisionQuery{Warehouse: in.ID, From: from, To: to, Actions: in.Actions, Before: in.Before, Limit: in.Limit})
 }
 
 type controlInput struct {

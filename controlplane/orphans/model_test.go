@@ -101,7 +101,8 @@ func (m *model) act() {
 	case 10:
 		m.ok(m.cloud.Tag(volume, ebs.TagLifecycle, ebs.Keep))
 	case 11, 12:
-		kind := pick(m, fakeaws.Stale, fakeaws.Backward, fakeaws.EmptyPages, fakeaws.Throttle, fakeaws.ServerError, fakeaws.LostReply, fakeaws.Hang, fakeaws.Denied)
+		kind := pick(m, fakeaws.Stale, fakeaws.Backward, fakeaws.EmptyPages, fakeaws.Throttle,
+			fakeaws.ServerError, fakeaws.LostReply, fakeaws.Hang, fakeaws.Denied)
 		action := pick(m, "", "DescribeInstances", "DescribeVolumes")
 		m.ok(m.cloud.Inject(fakeaws.Fault{Kind: kind, Action: action, For: time.Duration(1+m.dice.IntN(20)) * time.Minute}))
 	case 13:
@@ -158,7 +159,8 @@ func (m *model) check(v fakeaws.Volume) {
 	must(m.shown[buyer], "of an instance that was seen terminated")
 	must(len(m.audit) > 0 && strings.Contains(m.audit[len(m.audit)-1].Detail, v.ID), "audited")
 	for _, o := range m.before {
-		if o.Tags[ebs.TagInstance] == buyer && o.Tags[ebs.TagGroup] == v.Tags[ebs.TagGroup] && o.Tags[ebs.TagManaged] == "true" && !m.restored[o.ID] {
+		if o.Tags[ebs.TagInstance] == buyer && o.Tags[ebs.TagGroup] == v.Tags[ebs.TagGroup] &&
+			o.Tags[ebs.TagManaged] == "true" && !m.restored[o.ID] {
 			must(o.Tags[ebs.TagLifecycle] == ebs.Scratch, "all scratch")
 			must(o.Instance == "" && time.Since(m.loose[o.ID]) >= time.Hour, "all unattached for an hour")
 		}

@@ -45,7 +45,8 @@ func (l *loop) act(ctx context.Context, calls []warehouse.Action, seen observati
 }
 
 // each makes the calls of one verb, within one timeout for them all, and none once the lease is in doubt.
-func (l *loop) each(ctx context.Context, calls []warehouse.Action, verb warehouse.Verb, condition string, call func(context.Context, int) error) {
+func (l *loop) each(ctx context.Context, calls []warehouse.Action,
+	verb warehouse.Verb, condition string, call func(context.Context, int) error) {
 	ctx, cancel := context.WithTimeout(ctx, l.Timeout)
 	defer cancel()
 	for _, c := range calls {

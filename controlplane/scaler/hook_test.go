@@ -81,7 +81,8 @@ func TestADrainWaitsForAnHTTPHook(t *testing.T) {
 func TestADrainWaitsForACommandWhichNoShellReads(t *testing.T) {
 	const argument = "$(id); two words " + secret
 	status := write(t, "status", "3")
-	script := write(t, "hook.sh", `{ cat; echo "$2|$HIGHWATER_WAREHOUSE|$HIGHWATER_GROUP"; } >"$1.got"; echo "$2"; echo "$2" >&2; exit "$(cat "$1")"`)
+	script := write(t, "hook.sh",
+		`{ cat; echo "$2|$HIGHWATER_WAREHOUSE|$HIGHWATER_GROUP"; } >"$1.got"; echo "$2"; echo "$2" >&2; exit "$(cat "$1")"`)
 	r := leaving(t, &Hook{Command: Argv{"/bin/sh", script, status, argument}, Timeout: time.Minute})
 	r.hookFails("exit status 3")
 	r.equal(string(must(os.ReadFile(status+".got"))), groupZero+"\n"+argument+"|bi|0\n")
@@ -93,7 +94,9 @@ func TestADrainWaitsForACommandWhichNoShellReads(t *testing.T) {
 }
 
 func TestAHookThatCannotRunOrHangsHoldsTheGroup(t *testing.T) {
-	for cause, command := range map[string]Argv{"no such file": {"/no/such/hook", secret}, "did not answer within 100ms": {"/bin/sleep", "600"}} {
+	for cause, command := range map[string]Argv{
+		"no such file": {"/no/such/hook", secret}, "did not answer within 100ms": {"/bin/sleep", "600"},
+	} {
 		t.Run(cause, func(t *testing.T) {
 			leaving(t, &Hook{Command: command, Timeout: 100 * time.Millisecond}).hookFails(cause)
 		})

@@ -46,7 +46,9 @@ type loop struct {
 }
 
 func (s *Scaler) newLoop(p plan, lease *store.Lease) *loop {
-	return &loop{plan: p, scaler: s, lease: lease, log: s.log.With().Str("warehouse", p.Name).Logger(), hooks: map[int]*hookCall{}, wake: wait.NewSignal()}
+	return &loop{
+		plan: p, scaler: s, lease: lease, log: s.log.With().Str("warehouse", p.Name).Logger(), hooks: map[int]*hookCall{}, wake: wait.NewSignal(),
+	}
 }
 
 func (l *loop) run(ctx context.Context) {

@@ -69,8 +69,10 @@ func TestWhatCannotBeReadStopsNothingAndIsShown(t *testing.T) {
 		call, condition, cause string
 		fault                  func(context.Context) error
 	}{
-		"source down": {"read", "demand-unknown", "connection refused", down}, "source hangs": {"read", "demand-unknown", "no answer within 2ms", hang},
-		"target down": {"groups", "supply-unknown", "connection refused", down}, "target hangs": {"groups", "supply-unknown", "no answer within 2ms", hang},
+		"source down":  {"read", "demand-unknown", "connection refused", down},
+		"source hangs": {"read", "demand-unknown", "no answer within 2ms", hang},
+		"target down":  {"groups", "supply-unknown", "connection refused", down},
+		"target hangs": {"groups", "supply-unknown", "no answer within 2ms", hang},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -113,7 +115,10 @@ func TestAKeptMountHoldsItsGroup(t *testing.T) {
 		stopKept bool
 		fleetErr error
 		stops    []string
-	}{"kept": {false, nil, []string{"stop 0"}}, "allowed": {true, nil, []string{"stop 0", "stop 1"}}, "unknown": {false, store.ErrUnavailable, nil}} {
+	}{
+		"kept": {false, nil, []string{"stop 0"}}, "allowed": {true, nil, []string{"stop 0", "stop 1"}},
+		"unknown": {false, store.ErrUnavailable, nil},
+	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, func(s *Settings) { s.StopKept = c.stopKept })
 			r.control(api.ControlPin, 2)
@@ -173,13 +178,15 @@ func TestADecisionIsStoredWithItsInputsAndGoesStale(t *testing.T) {
 	r.rounds(1)
 	d := r.decisions()[0]
 	r.equal(d.Inputs.Demand, &api.WarehouseDemand{Waiting: 3, WaitP50: new(2.0), WaitP95: new(3.0), WaitMax: new(3.0)})
-	r.equal([]any{d.From, d.To, d.Inputs.Policy, d.Inputs.Figures["free_slots"], d.Reason != ""}, []any{0, len(d.Actions), "headroom", -3.0, true})
+	r.equal([]any{d.From, d.To, d.Inputs.Policy, d.Inputs.Figures["free_slots"], d.Reason != ""},
+		[]any{0, len(d.Actions), "headroom", -3.0, true})
 	r.rounds(3)
 	r.equal(r.shown().Warehouse.HourlyCost, 6.0)
 
 	r.ahead.Add(int64(time.Hour))
 	w := r.shown().Warehouse
-	r.equal([]any{w.State, w.Demand == nil, w.Groups == nil, r.condition(stalled).Severity}, []any{api.WarehouseUnknown, true, true, api.Critical})
+	r.equal([]any{w.State, w.Demand == nil, w.Groups == nil, r.condition(stalled).Severity},
+		[]any{api.WarehouseUnknown, true, true, api.Critical})
 	r.rounds(1)
 	series := must(r.db.WarehouseSeries(r.Context(), "bi", r.now().Add(-2*time.Hour), r.now().Add(time.Minute)))
 	r.equal(series.GroupHours > 0.02 && series.GroupHours < 0.1, true) // the hour in which nobody looked is a gap

@@ -70,10 +70,13 @@ func (m meter) readings(w api.Warehouse, st state) {
 }
 
 func (m meter) settings(w api.Warehouse) {
-	m.gauge("info", "The warehouse's settings.", 1, "policy", "source", "target", "simulated", w.Policy, w.Source, w.Target, strconv.FormatBool(w.Simulated))
+	m.gauge("info", "The warehouse's settings.", 1, "policy", "source", "target", "simulated",
+		w.Policy, w.Source, w.Target, strconv.FormatBool(w.Simulated))
 	m.gauge("max_groups", "The most groups that there may be.", float64(w.MaxGroups))
 	c := w.Control
-	for name, on := range map[string]bool{"pinned": c.Pinned != nil, "paused": c.Paused, "suspended": c.Suspended, "observe_only": c.ObserveOnly} {
+	for name, on := range map[string]bool{
+		"pinned": c.Pinned != nil, "paused": c.Paused, "suspended": c.Suspended, "observe_only": c.ObserveOnly,
+	} {
 		value := 0.0
 		if on {
 			value = 1

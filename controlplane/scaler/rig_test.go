@@ -79,7 +79,9 @@ func (e *engine) Groups(ctx context.Context) (groups []warehouse.Supply, err err
 		for i, up := range e.up {
 			groups = append(groups, warehouse.Supply{Index: i, Wanted: up, Whole: up, Ready: up})
 			if up {
-				groups[i].Members = []warehouse.Member{{Name: fmt.Sprint("worker-", i), Instance: fmt.Sprint("i-", i), Hosts: []string{fmt.Sprint("10.0.0.", i)}, Ready: true}}
+				groups[i].Members = []warehouse.Member{
+					{Name: fmt.Sprint("worker-", i), Instance: fmt.Sprint("i-", i), Hosts: []string{fmt.Sprint("10.0.0.", i)}, Ready: true},
+				}
 			}
 		}
 	})

@@ -66,7 +66,8 @@ func (s *Scaler) find(name string) (plan, error) {
 		}
 		names = append(names, p.Name)
 	}
-	return plan{}, api.Errorf(store.ErrNotFound, "there is no warehouse %.70q: the server's settings have %.200s", name, cmp.Or(strings.Join(names, ", "), "none"))
+	return plan{}, api.Errorf(store.ErrNotFound, "there is no warehouse %.70q: the server's settings have %.200s",
+		name, cmp.Or(strings.Join(names, ", "), "none"))
 }
 
 // Check gives store.ErrNotFound for a name that is not in the settings.
@@ -96,7 +97,8 @@ func (s *Scaler) Control(ctx context.Context, name string, r api.ControlRequest,
 	case (r.Verb == api.ControlPin) != (r.Groups != nil):
 		return api.Warehouse{}, api.Errorf(store.ErrInvalid, "pin needs a number of groups, and no other verb takes one")
 	case r.Groups != nil && (*r.Groups < 0 || *r.Groups > p.rules.Max):
-		return api.Warehouse{}, api.Errorf(store.ErrInvalid, "%s can have 0 to %d groups: for more, raise max_groups in the server's settings", name, p.rules.Max)
+		return api.Warehouse{}, api.Errorf(store.ErrInvalid, "%s can have 0 to %d groups: for more, raise max_groups in the server's settings",
+			name, p.rules.Max)
 	case r.Groups != nil:
 		entry.Detail = fmt.Sprintf("groups: %d", *r.Groups)
 	}

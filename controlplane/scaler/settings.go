@@ -58,7 +58,8 @@ type Settings struct {
 func Defaults() Settings {
 	r := warehouse.DefaultRules()
 	return Settings{
-		Size: warehouse.Sizes()[0].Name, Policy: string(r.Policy), Headroom: r.Headroom, Wait: r.Wait, TargetWait: r.TargetWait, QueryTime: r.QueryTime,
+		Size: warehouse.Sizes()[0].Name, Policy: string(r.Policy), Headroom: r.Headroom,
+		Wait: r.Wait, TargetWait: r.TargetWait, QueryTime: r.QueryTime,
 		Suspend: r.Suspend, Interval: r.Interval, StartTime: r.StartTime, StartTimeout: r.StartTimeout, Timeout: 10 * time.Second,
 	}
 }
@@ -72,7 +73,8 @@ func (s Settings) Validate() error {
 	case s.Name == "":
 		return errors.New("name is missing: give the warehouse one, like \"name: reports\"")
 	case !regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`).MatchString(s.Name):
-		return fmt.Errorf("name: %.70q will not do: use up to 63 letters, digits, dots, dashes and underscores, and begin with a letter or digit", s.Name)
+		return fmt.Errorf("name: %.70q will not do: use up to 63 letters, digits, dots, dashes and underscores, and begin with a letter or digit",
+			s.Name)
 	case s.Interval < 100*time.Millisecond || s.Interval > 10*time.Minute:
 		return errors.New("interval is out of range: use 100ms to 10m")
 	case s.Timeout < 100*time.Millisecond || s.Timeout > time.Minute:
@@ -142,9 +144,11 @@ func (p plan) bound(end string, groups, executors *int, otherwise int) (int, err
 	case groups != nil:
 		return 0, fmt.Errorf("%[1]s_executors and %[1]s_groups say the same thing: remove one", end)
 	case *executors > warehouse.MaxGroups*p.executors:
-		return 0, fmt.Errorf("%s_executors makes more than %d groups: use at most %d, or a larger size", end, warehouse.MaxGroups, warehouse.MaxGroups*p.executors)
+		return 0, fmt.Errorf("%s_executors makes more than %d groups: use at most %d, or a larger size",
+			end, warehouse.MaxGroups, warehouse.MaxGroups*p.executors)
 	case *executors%p.executors != 0:
-		return 0, fmt.Errorf("%s_executors: %d is not a whole number of groups of %d: use a multiple, such as %d", end, *executors, p.executors, (*executors/p.executors+1)*p.executors)
+		return 0, fmt.Errorf("%s_executors: %d is not a whole number of groups of %d: use a multiple, such as %d",
+			end, *executors, p.executors, (*executors/p.executors+1)*p.executors)
 	}
 	return *executors / p.executors, nil
 }

@@ -125,7 +125,9 @@ func demandOf(d warehouse.Demand) (*api.WarehouseDemand, map[int]float64) {
 func groupsOf(seen observation, m warehouse.Memory) ([]api.ComputeGroup, *api.GroupCounts) {
 	groups, counts := []api.ComputeGroup{}, &api.GroupCounts{}
 	for _, g := range seen.Groups {
-		shown := api.ComputeGroup{Index: g.Index, State: string(m.Phase(g.Index)), Kept: g.Kept != "", Trouble: g.Trouble, Members: []api.GroupMember{}}
+		shown := api.ComputeGroup{
+			Index: g.Index, State: string(m.Phase(g.Index)), Kept: g.Kept != "", Trouble: g.Trouble, Members: []api.GroupMember{},
+		}
 		if g.Index < len(m.Groups) {
 			life := m.Groups[g.Index]
 			if !life.Since.IsZero() {
@@ -142,7 +144,8 @@ func groupsOf(seen observation, m warehouse.Memory) ([]api.ComputeGroup, *api.Gr
 		}
 		for i, member := range g.Members {
 			shown.Members = append(shown.Members, api.GroupMember{
-				Name: member.Name, Instance: member.Instance, Coordinator: member.Coordinator, Ready: member.Ready, NodeID: seen.nodeIDs[place{g.Index, i}],
+				Name: member.Name, Instance: member.Instance, Coordinator: member.Coordinator,
+				Ready: member.Ready, NodeID: seen.nodeIDs[place{g.Index, i}],
 			})
 		}
 		switch m.Phase(g.Index) {

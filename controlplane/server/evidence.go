@@ -13,7 +13,9 @@ type evidence struct{ s *Server }
 // Reported reads the instance's evidence anew.
 func (e *evidence) Reported(ctx context.Context, instance string) (orphans.Reported, error) {
 	found, err := e.s.store.Evidence(ctx, instance)
-	return orphans.Reported{Enrolled: found.Enrolled, Kept: found.Kept, Flagged: found.Flagged, Due: found.Heard.Add(e.s.Settings.ReportInterval)}, err
+	return orphans.Reported{
+		Enrolled: found.Enrolled, Kept: found.Kept, Flagged: found.Flagged, Due: found.Heard.Add(e.s.Settings.ReportInterval),
+	}, err
 }
 
 // Instances are those of the silent nodes.

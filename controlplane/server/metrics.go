@@ -23,9 +23,12 @@ func newMetrics(s *Server, r *prometheus.Registry) *metrics {
 	m := &metrics{
 		server: s,
 		leader: with.NewGauge(prometheus.GaugeOpts{Name: "highwater_server_leader", Help: "1 on the replica that runs the background jobs."}),
-		jobs:   with.NewCounterVec(prometheus.CounterOpts{Name: "highwater_server_job_runs_total", Help: "Runs of the background jobs."}, []string{"task", "result"}),
+		jobs: with.NewCounterVec(prometheus.CounterOpts{Name: "highwater_server_job_runs_total", Help: "Runs of the background jobs."},
+			[]string{"task", "result"}),
 	}
-	with.NewGauge(prometheus.GaugeOpts{Name: "highwater_server_build_info", Help: "The release.", ConstLabels: prometheus.Labels{"version": s.Version}}).Set(1)
+	with.NewGauge(prometheus.GaugeOpts{
+		Name: "highwater_server_build_info", Help: "The release.", ConstLabels: prometheus.Labels{"version": s.Version},
+	}).Set(1)
 	for _, j := range s.jobs() {
 		m.jobs.WithLabelValues(j.name, "ok")
 		m.jobs.WithLabelValues(j.name, "failed")

@@ -63,7 +63,8 @@ func (s *Server) node(t *testing.T, name string) *api.Server {
 
 func (s *Server) scrape(t *testing.T) string {
 	req := must(http.NewRequestWithContext(t.Context(), http.MethodGet, s.URL()+"/metrics", nil))
-	req.Header.Set("Authorization", "Bearer "+must(s.CreateToken(t.Context(), api.TokenRequest{Name: "prometheus", Role: api.RoleViewer})).Secret)
+	req.Header.Set("Authorization",
+		"Bearer "+must(s.CreateToken(t.Context(), api.TokenRequest{Name: "prometheus", Role: api.RoleViewer})).Secret)
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
 		t.Fatal(err)
@@ -106,7 +107,8 @@ func TestItServesTLSAndKeepsACertificateThatCannotBeReadAgain(t *testing.T) {
 		}
 	}
 	running, _ := start(t, s)
-	if _, err := running.client(t, api.RoleViewer, s.TLS.CertFile).Nodes(t.Context(), nil); err != nil || !strings.HasPrefix(running.URL(), "https://") {
+	if _, err := running.client(t, api.RoleViewer, s.TLS.CertFile).Nodes(t.Context(), nil); err != nil ||
+		!strings.HasPrefix(running.URL(), "https://") {
 		t.Errorf("%s: %v", running.URL(), err)
 	}
 
@@ -164,21 +166,26 @@ func TestASilentNodeIsShownAlertedAndCounted(t *testing.T) {
 	s, hooked := local(t), make(chan string, 10)
 	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { hooked <- string(must(io.ReadAll(r.Body))) }))
 	defer hook.Close()
-	s = must(settings.Parse([]byte("report_interval: 1s\nsilent_after: 3s\npublic_url: http://localhost:8470/\nalerts: {fire_after: 0, webhooks: {url: '"+hook.URL+"'}}"),
+	s = must(settings.Parse([]byte(
+		"report_interval: 1s\nsilent_after: 3s\npublic_url: http://localhost:8470/\nalerts: {fire_after: 0, webhooks: {url: '"+hook.URL+"'}}"),
 		func(with *settings.Settings) { with.Listen, with.DataDir = s.Listen, s.DataDir }))
 	running, _ := start(t, s)
 	must(running.node(t, "lonely").Report(t.Context(), api.Report{
-		State:   &api.NodeState{Cluster: "odd-cluster", Status: api.Status{Mounts: []api.Mount{{Path: "/data", Volumes: []api.Volume{{Type: "gp3", GiB: 100}}}}}},
+		State: &api.NodeState{
+			Cluster: "odd-cluster", Status: api.Status{Mounts: []api.Mount{{Path: "/data", Volumes: []api.Volume{{Type: "gp3", GiB: 100}}}}},
+		},
 		Samples: []api.Sample{{Path: "/data", Size: 1000, Used: 10}},
 	}))
 	eventually(t, "an alert", func() bool { return len(hooked) > 0 })
 	silent := must(running.client(t, api.RoleViewer, "").Nodes(t.Context(), url.Values{"presence": {"silent"}})).Nodes
-	if alert := <-hooked; len(silent) != 1 || !strings.Contains(alert, "silent") || !strings.Contains(alert, "http://localhost:8470/nodes/"+silent[0].ID) {
+	if alert := <-hooked; len(silent) != 1 || !strings.Contains(alert, "silent") ||
+		!strings.Contains(alert, "http://localhost:8470/nodes/"+silent[0].ID) {
 		t.Errorf("silent are %v, and the alert is %s", silent, alert)
 	}
 	metrics := running.scrape(t)
 	for _, line := range []string{
-		`highwater_fleet_nodes{presence="silent"} 1`, "highwater_fleet_used_bytes 10", "highwater_fleet_monthly_cost_dollars 8", "highwater_fleet_alerts 1",
+		`highwater_fleet_nodes{presence="silent"} 1`, "highwater_fleet_used_bytes 10",
+		"highwater_fleet_monthly_cost_dollars 8", "highwater_fleet_alerts 1",
 		"highwater_server_leader 1", `highwater_server_requests_total{code="200",route="POST /api/v1/reports"} 1`,
 		`highwater_server_job_runs_total{result="failed",task="retention"} 0`,
 	} {
@@ -205,10 +212,13 @@ func TestEvidenceThatCannotBeReadIsAnError(t *testing.T) {
 	}
 	before := time.Now()
 	must(c.As(secret).Report(t.Context(), api.Report{
-		State: &api.NodeState{Status: api.Status{Mounts: []api.Mount{{Path: "/data", Volumes: []api.Volume{{ID: "vol-1", DeleteOnTermination: true}}}}}},
+		State: &api.NodeState{
+			Status: api.Status{Mounts: []api.Mount{{Path: "/data", Volumes: []api.Volume{{ID: "vol-1", DeleteOnTermination: true}}}}},
+		},
 	}))
 	e := &evidence{s: running}
-	if got := must(e.Reported(t.Context(), "i-a")); !got.Enrolled || got.Kept || len(got.Flagged) != 1 || got.Flagged[0] != "vol-1" || got.Due.Before(before.Add(running.Settings.ReportInterval)) {
+	if got := must(e.Reported(t.Context(), "i-a")); !got.Enrolled || got.Kept || len(got.Flagged) != 1 ||
+		got.Flagged[0] != "vol-1" || got.Due.Before(before.Add(running.Settings.ReportInterval)) {
 		t.Fatalf("%+v", got)
 	}
 	stop()

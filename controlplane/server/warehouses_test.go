@@ -56,7 +56,8 @@ func newEstate(t *testing.T) *estate {
 	e, cloud := &estate{T: t}, fakeaws.New(fakeaws.Options{})
 	t.Cleanup(cloud.Close)
 	for _, name := range []string{"bi-0", "bi-1", "hung-0"} {
-		e.groups = append(e.groups, cloud.AddScalingGroup(fakeaws.ScalingGroupSpec{Name: name, Max: 2, Boot: time.Millisecond, Shutdown: time.Millisecond}))
+		e.groups = append(e.groups,
+			cloud.AddScalingGroup(fakeaws.ScalingGroupSpec{Name: name, Max: 2, Boot: time.Millisecond, Shutdown: time.Millisecond}))
 	}
 	serve := func(h http.HandlerFunc) string {
 		s := httptest.NewServer(h)
@@ -65,7 +66,8 @@ func newEstate(t *testing.T) *estate {
 	}
 	none := filepath.Join(t.TempDir(), "none")
 	for name, value := range map[string]string{
-		"AWS_ENDPOINT_URL": serve(cloud.ServeHTTP), "AWS_EC2_METADATA_DISABLED": "true", "AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test",
+		"AWS_ENDPOINT_URL": serve(cloud.ServeHTTP), "AWS_EC2_METADATA_DISABLED": "true",
+		"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test",
 		"AWS_CONFIG_FILE": none, "AWS_SHARED_CREDENTIALS_FILE": none, "AWS_PROFILE": "", "AWS_REGION": fakeaws.Region, "HIGHWATER_TOKEN_FILE": "",
 	} {
 		t.Setenv(name, value)
@@ -151,7 +153,8 @@ func TestAWarehouseIsScaledAndControlledThroughEitherReplica(t *testing.T) {
 
 	e.agentctl(other, api.RoleAdmin, "suspend bi", 0, "no query wakes it")
 	await("a drain", counts(api.GroupCounts{Ready: 1, Draining: 1}))
-	e.agentctl(other, api.RoleViewer, "show bi", 0, "scaling-in", "suspended by hand (last changed by ann", "kept-mount", "/hdfs on datanode", "1 draining")
+	e.agentctl(other, api.RoleViewer, "show bi", 0, "scaling-in",
+		"suspended by hand (last changed by ann", "kept-mount", "/hdfs on datanode", "1 draining")
 	resign()
 	e.released.Store(true)
 	await("the next leader to end the drain", counts(api.GroupCounts{Ready: 1}))
@@ -166,8 +169,10 @@ func TestAWarehouseIsScaledAndControlledThroughEitherReplica(t *testing.T) {
 	eventually(t, "an alert on the hung source", func() bool { return strings.Contains(other.scrape(t), "highwater_fleet_alerts 1") })
 	e.agentctl(other, api.RoleViewer, "show hung", 0, "CRITICAL demand-unknown", "no answer within 1s", "Cure:")
 	metrics := strings.ReplaceAll(other.scrape(t), "highwater_warehouse_", "")
-	e.has(metrics, `actions_total{verb="start",warehouse="bi"} 2`, `actions_total{verb="stop",warehouse="bi"} 1`, `queries{state="waiting",warehouse="bi"} 1`,
-		`groups{state="ready",warehouse="bi"} 1`, `hourly_cost_dollars{warehouse="bi"} 1.5`, `condition="demand-unknown",severity="critical",warehouse="hung"} 1`)
+	e.has(metrics, `actions_total{verb="start",warehouse="bi"} 2`,
+		`actions_total{verb="stop",warehouse="bi"} 1`, `queries{state="waiting",warehouse="bi"} 1`,
+		`groups{state="ready",warehouse="bi"} 1`, `hourly_cost_dollars{warehouse="bi"} 1.5`,
+		`condition="demand-unknown",severity="critical",warehouse="hung"} 1`)
 	if strings.Contains(metrics, `queries{state="running",warehouse="hung"}`) {
 		t.Error("unknown demand has a figure")
 	}

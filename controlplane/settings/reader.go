@@ -105,7 +105,8 @@ func (r *reader) readStruct(node *yaml.Node, into reflect.Value, key string) err
 			return r.read(value, into.FieldByIndex(field.Index), join(key, name))
 		}
 		if section, rest, _ := strings.Cut(name, "."); fields[section].Name != "" {
-			return yamlfile.ErrorAt(word, "unknown key %s: write %s on an indented line under \"%s:\"", yamlfile.QuoteKey(word.Value), yamlfile.QuoteKey(rest), section)
+			return yamlfile.ErrorAt(word, "unknown key %s: write %s on an indented line under \"%s:\"",
+				yamlfile.QuoteKey(word.Value), yamlfile.QuoteKey(rest), section)
 		}
 		return yamlfile.UnknownKey(word, slices.Sorted(maps.Keys(fields)))
 	})
@@ -179,7 +180,8 @@ func (r *reader) eachKey(node *yaml.Node, key string, visit func(name string, wo
 }
 
 func notKeys(node *yaml.Node, key, choices string) error {
-	return yamlfile.ErrorAt(node, "%s takes keys and values%s: write each on a line of its own, with a colon and a space between them", cmp.Or(key, "the file"), choices)
+	return yamlfile.ErrorAt(node, "%s takes keys and values%s: write each on a line of its own, with a colon and a space between them",
+		cmp.Or(key, "the file"), choices)
 }
 
 func fieldsOf(t reflect.Type) map[string]reflect.StructField {

@@ -191,7 +191,8 @@ func checkDatabase(text string) error {
 		return errors.New("this is not a PostgreSQL URL: write it like postgres://user:password@host/highwater, or leave it out for SQLite")
 	}
 	// A stray character moves part of the password into the host, path or fragment, which connection errors repeat.
-	if u, err := url.Parse(text); err != nil || u.Fragment != "" || strings.Contains(u.Path, "@") || u.User == nil && strings.Contains(u.RawQuery, "@") && u.Path == "" {
+	if u, err := url.Parse(text); err != nil || u.Fragment != "" || strings.Contains(u.Path, "@") ||
+		u.User == nil && strings.Contains(u.RawQuery, "@") && u.Path == "" {
 		return errors.New("the URL cannot be read: in a password, write # as %23, / as %2F, ? as %3F, % as %25 and a space as %20")
 	}
 	return nil

@@ -51,7 +51,8 @@ func TestFilesAsPeopleTypeThem(t *testing.T) {
 	want.Alerts.MaxMonthlyCost, want.Alerts.Webhooks = 5000, []alerts.Webhook{{URL: "https://hooks.example.com/a"}}
 	for _, change := range [][]string{
 		{}, {"\n", "\r\n"}, {"listen", "\ufefflisten"}, {"listen", "---\n\nListen"}, {"report_interval", "Report-Interval"}, {"true", "Yes"},
-		{"1m30s", "90 seconds"}, {"1m30s", "1.5 MIN"}, {"14d", "2 weeks"}, {"14d", "336h"}, {"2TiB", "2048 G"}, {"gp3", "GP3"}, {"0.0952", "$0.0952"},
+		{"1m30s", "90 seconds"}, {"1m30s", "1.5 MIN"}, {"14d", "2 weeks"},
+		{"14d", "336h"}, {"2TiB", "2048 G"}, {"gp3", "GP3"}, {"0.0952", "$0.0952"},
 		{"5000", `"5 000 USD"`}, {"- url", "url"}, {"    - url", "    -\n    - url"}, {"[us-east-1, eu-west-1]", "us-east-1, eu-west-1"},
 		{"tls:", "public_url:\ndatabase: ~\ntls:"},
 	} {

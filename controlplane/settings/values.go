@@ -58,7 +58,8 @@ func readArgv(node *yaml.Node, into reflect.Value, key string) error {
 	}
 	for _, word := range words {
 		if word.Kind != yaml.ScalarNode || word == node && strings.ContainsAny(word.Value, " \t\n") {
-			return yamlfile.ErrorAt(word, "%s takes a list of words, since no shell reads it: write it like [/usr/local/bin/decommission, --wait]", key)
+			return yamlfile.ErrorAt(word, "%s takes a list of words, since no shell reads it: write it like [/usr/local/bin/decommission, --wait]",
+				key)
 		}
 		into.Set(reflect.Append(into, reflect.ValueOf(word.Value)))
 	}

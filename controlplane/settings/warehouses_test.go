@@ -22,12 +22,14 @@ const (
 
 func TestAWarehouseStartsFromTheDefaults(t *testing.T) {
 	s, err := Parse([]byte("\ufeff" + strings.ReplaceAll(someWarehouse+
-		"    Target-Wait: 2 min\n    suspend: 0\n    executor_hourly_cost: $1.20\n    drain_hook: {command: [/bin/hook, 'a, b', '', ' c']}\n", "\n", "\r\n")))
+		"    Target-Wait: 2 min\n    suspend: 0\n    executor_hourly_cost: $1.20\n    drain_hook: {command: [/bin/hook, 'a, b', '', ' c']}\n",
+		"\n", "\r\n")))
 	if err != nil {
 		t.Fatal(err)
 	}
 	got, want := s.Warehouses[0], scaler.Defaults()
-	want.Name, want.Source, want.Target, want.TargetWait, want.Suspend, want.ExecutorHourlyCost = "bi", got.Source, got.Target, 2*time.Minute, 0, 1.2
+	want.Name, want.Source, want.Target, want.TargetWait, want.Suspend, want.ExecutorHourlyCost = "bi",
+		got.Source, got.Target, 2*time.Minute, 0, 1.2
 	want.DrainHook = &scaler.Hook{Command: scaler.Argv{"/bin/hook", "a, b", "", " c"}, Timeout: 30 * time.Second}
 	if !reflect.DeepEqual(got, want) || got.Interval != 10*time.Second {
 		t.Errorf("got %+v, want %+v", got, want)

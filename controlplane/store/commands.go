@@ -197,7 +197,8 @@ func updateCommands(t tx, nodeID string, updates []api.CommandUpdate, now time.T
 		}
 		if moved {
 			steps, _ := json.Marshal(c.Steps) // strings cannot fail
-			t.do(`UPDATE commands SET state = $2, message = $3, steps = $4, heard = $5 WHERE id = $1`, c.ID, string(c.State), c.Message, steps, now.UnixMicro())
+			t.do(`UPDATE commands SET state = $2, message = $3, steps = $4, heard = $5 WHERE id = $1`,
+				c.ID, string(c.State), c.Message, steps, now.UnixMicro())
 		}
 	}
 	return nil

@@ -21,8 +21,11 @@ type eventRow struct {
 }
 
 func prepareEvent(e api.Event, c clock) (eventRow, error) {
-	r := eventRow{key: keyOf(cmp.Or(e.ID, fmt.Sprint(e.Time.UnixNano(), e.Path, e.Kind, e.Message))), kind: clip(string(e.Kind), api.MaxNameLength)}
-	e.ID, e.Time, e.Kind, e.Path, e.Message = clip(e.ID, maxText), c.correct(e.Time), api.EventKind(r.kind), clip(e.Path, maxPath), clip(e.Message, maxText)
+	r := eventRow{
+		key: keyOf(cmp.Or(e.ID, fmt.Sprint(e.Time.UnixNano(), e.Path, e.Kind, e.Message))), kind: clip(string(e.Kind), api.MaxNameLength),
+	}
+	e.ID, e.Time, e.Kind = clip(e.ID, maxText), c.correct(e.Time), api.EventKind(r.kind)
+	e.Path, e.Message = clip(e.Path, maxPath), clip(e.Message, maxText)
 	r.at, r.mount = e.Time.UnixMicro(), keyOf(e.Path)
 	switch e.Kind {
 	case api.EventGrow:
@@ -75,7 +78,8 @@ func (b *batch) addEvents(n *nodeRow, events []eventRow) {
 		case n.id:
 		case "":
 			b.change(n.cluster, e.at/1e6, e.totals)
-			b.tx.do(`INSERT INTO events (at, origin, key, mount, node, name, cluster, simulated, kind, body) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
+			b.tx.do(`INSERT INTO events (at, origin, key, mount, node, name, cluster, simulated, kind, body) `+
+				`VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
 				e.at, key.origin, e.key, e.mount, n.id, n.name, n.cluster, n.simulated, e.kind, e.body)
 		default:
 			b.tx.do(`UPDATE events SET node = $3, name = $4 WHERE origin = $1 AND key = $2`, key.origin, e.key, n.id, n.name)
@@ -124,7 +128,8 @@ func (q EventQuery) sql() (statement string, args []any, err error) {
 		}
 		where("("+at+", seq) < (?, ?)", before, seq)
 	}
-	return fmt.Sprintf(`SELECT at, seq, node, name, cluster, simulated, body FROM events WHERE %s ORDER BY %s DESC, seq DESC LIMIT CAST($%d AS BIGINT)`,
+	return fmt.Sprintf(`SELECT at, seq, node, name, cluster, simulated, body `+
+		`FROM events WHERE %s ORDER BY %s DESC, seq DESC LIMIT CAST($%d AS BIGINT)`,
 		strings.Join(conditions, " AND "), at, len(args)+1), append(args, int64(pageSize(q.Limit)+1)), nil
 }
 

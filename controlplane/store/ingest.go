@@ -156,7 +156,10 @@ type batch struct {
 }
 
 func (s *Store) batch(t tx) *batch {
-	return &batch{tx: t, tiers: &s.tiers, now: s.now().Unix(), archive: map[mountKey][]point{}, events: map[eventKey]string{}, totals: totals{}, peaks: map[peak]int64{}}
+	return &batch{
+		tx: t, tiers: &s.tiers, now: s.now().Unix(), archive: map[mountKey][]point{},
+		events: map[eventKey]string{}, totals: totals{}, peaks: map[peak]int64{},
+	}
 }
 
 func (b *batch) finish() error {

@@ -25,7 +25,8 @@ type Evidence struct {
 }
 
 // The time of the last report is in the node's row for as long as there is one.
-const selectEvidence = `SELECT kept, flagged, coalesce((SELECT seen FROM nodes WHERE instance = $1 AND instance <> '' AND revision > 0), heard)
+const selectEvidence = `SELECT kept, flagged,
+	coalesce((SELECT seen FROM nodes WHERE instance = $1 AND instance <> '' AND revision > 0), heard)
 	FROM instances WHERE id = $1`
 
 func scanEvidence(r row) (e Evidence, err error) {

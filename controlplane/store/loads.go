@@ -74,7 +74,8 @@ func (l Load) perSecond() loadSums {
 		}
 	}
 	if g := l.Groups; g != nil {
-		s[sumSupplySeconds], s[sumUp], s[sumReady], s[sumCost], s[sumFixedCost] = 1, float64(g.Total()), float64(g.Ready), l.HourlyCost, l.FixedHourlyCost
+		s[sumSupplySeconds], s[sumUp], s[sumReady] = 1, float64(g.Total()), float64(g.Ready)
+		s[sumCost], s[sumFixedCost] = l.HourlyCost, l.FixedHourlyCost
 	}
 	return s
 }
@@ -174,8 +175,9 @@ func seriesOfLoads(first, step int64, rows []loadSums) api.WarehouseSeries {
 	series := api.WarehouseSeries{
 		StepSeconds: step, Times: make([]int64, len(rows)),
 		Running: column(sumRunning, sumDemandSeconds), Waiting: column(sumWaiting, sumDemandSeconds), Held: column(sumHeld, sumDemandSeconds),
-		WaitP50: column(highestP50, sumDemandSeconds), WaitP95: column(highestP95, sumDemandSeconds), WaitMax: column(highestMax, sumDemandSeconds),
-		Groups: column(sumUp, sumSupplySeconds), Ready: column(sumReady, sumSupplySeconds), HourlyCost: column(sumCost, sumSupplySeconds),
+		WaitP50: column(highestP50, sumDemandSeconds), WaitP95: column(highestP95, sumDemandSeconds),
+		WaitMax: column(highestMax, sumDemandSeconds),
+		Groups:  column(sumUp, sumSupplySeconds), Ready: column(sumReady, sumSupplySeconds), HourlyCost: column(sumCost, sumSupplySeconds),
 	}
 	for i, r := range rows {
 		series.Times[i] = first + int64(i)*step

@@ -28,7 +28,8 @@ func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect, dir string)
 		return err
 	}
 	if current > known {
-		return fmt.Errorf("a newer release of Highwater has moved it to schema %d, and this one knows only %d: run that release, or restore a backup from before the upgrade", current, known)
+		return fmt.Errorf("a newer release of Highwater has moved it to schema %d, and this one knows only %d: "+
+			"run that release, or restore a backup from before the upgrade", current, known)
 	}
 	_, err = provider.Up(ctx)
 	return err

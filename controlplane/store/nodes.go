@@ -8,7 +8,8 @@ import (
 	"highwater/internal/api"
 )
 
-const selectNodes = `SELECT id, name, instance, credential, enrolled, seen, ended, paused, digest, revision, cluster, simulated, tracks FROM nodes WHERE `
+const selectNodes = `SELECT id, name, instance, credential, enrolled, seen, ended, paused, digest, revision, cluster, simulated, tracks ` +
+	`FROM nodes WHERE `
 
 type nodeRow struct {
 	id, name, instance            string
@@ -29,7 +30,8 @@ type nodeRow struct {
 func scanNode(r row) (*nodeRow, error) {
 	n := &nodeRow{}
 	var tracks []byte
-	err := r.Scan(&n.id, &n.name, &n.instance, &n.credential, &n.enrolled, &n.seen, &n.ended, &n.paused, &n.digest, &n.revision, &n.cluster, &n.simulated, &tracks)
+	err := r.Scan(&n.id, &n.name, &n.instance, &n.credential, &n.enrolled, &n.seen,
+		&n.ended, &n.paused, &n.digest, &n.revision, &n.cluster, &n.simulated, &tracks)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +82,8 @@ func loadStates(t tx, nodes ...*Node) error {
 }
 
 func (b *batch) save(n *nodeRow) {
-	b.tx.do(`UPDATE nodes SET seen = $2, ended = $3, paused = $4, digest = $5, revision = $6, cluster = $7, simulated = $8, tracks = $9 WHERE id = $1`,
+	b.tx.do(`UPDATE nodes SET seen = $2, ended = $3, paused = $4, digest = $5, `+
+		`revision = $6, cluster = $7, simulated = $8, tracks = $9 WHERE id = $1`,
 		n.id, n.seen, n.ended, n.paused, n.digest, n.revision, n.cluster, n.simulated, packTracks(n.tracks))
 	b.changed = append(b.changed, n.id)
 }
@@ -107,7 +110,8 @@ func (s *Store) Enrol(ctx context.Context, e api.Enrolment) (*Node, error) {
 	name, instance, credential := clean(e.Name), clean(e.Instance), hashed(e.Secret)
 	return call(ctx, s, exclusive, func(t tx) (*Node, error) {
 		// Three lookups, since a plan made while the table was small would scan it for an OR.
-		holders, err := nodesWhere(t, "credential = $1 UNION ALL "+selectNodes+"name = $2 UNION ALL "+selectNodes+"instance = $3 AND instance <> ''", credential, name, instance)
+		holders, err := nodesWhere(t, "credential = $1 UNION ALL "+selectNodes+"name = $2 UNION ALL "+
+			selectNodes+"instance = $3 AND instance <> ''", credential, name, instance)
 		if err != nil {
 			return nil, err
 		}
@@ -130,7 +134,8 @@ func (s *Store) Enrol(ctx context.Context, e api.Enrolment) (*Node, error) {
 		now := s.now().UnixMicro()
 		node := (&nodeRow{id: newID(), name: name, instance: instance, credential: credential, enrolled: now, seen: now}).public()
 		node.State = &api.NodeState{}
-		t.do(`INSERT INTO nodes (id, name, instance, credential, enrolled, seen) VALUES ($1, $2, $3, $4, $5, $5)`, node.ID, name, instance, credential, now)
+		t.do(`INSERT INTO nodes (id, name, instance, credential, enrolled, seen) VALUES ($1, $2, $3, $4, $5, $5)`,
+			node.ID, name, instance, credential, now)
 		recordChange(t, node.ID)
 		return node, nil
 	})

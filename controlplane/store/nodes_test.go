@@ -54,7 +54,8 @@ func presence(w *world) {
 	paused.Mounts[0].Paused = true
 	w.report(id, api.Report{Digest: "1", State: paused, Samples: []api.Sample{reading(0, 1, 20)}})
 	w.pass(time.Hour)
-	w.report(id, api.Report{Digest: "2", State: paused, Ending: true, Samples: []api.Sample{{Path: "/data", Age: 1.5, Used: 3, Size: 10, Rate: -0.5}}})
+	w.report(id,
+		api.Report{Digest: "2", State: paused, Ending: true, Samples: []api.Sample{{Path: "/data", Age: 1.5, Used: 3, Size: 10, Rate: -0.5}}})
 	n := w.node(id)
 	w.equal([]time.Time{n.PausedSince, n.LastSeen, n.Ended}, []time.Time{began, w.now(), w.now()})
 	w.equal(n.Readings, []Reading{{"/data", w.ago(1500 * time.Millisecond), 10, 3, -0.5, 20}})
@@ -86,11 +87,13 @@ func instances(w *world) {
 		"mute":       {[]api.Report{{}}, Evidence{}},
 		"simulated":  {[]api.Report{{State: &api.NodeState{Simulated: true}}}, Evidence{}},
 		"first init": {[]api.Report{with()}, Evidence{Enrolled: true}},
-		"scratch":    {[]api.Report{with(scratch("1")), with(scratch("1"), scratch("2")), with()}, Evidence{Enrolled: true, Flagged: []string{"1", "2"}}},
-		"late flag":  {[]api.Report{with(api.Volume{ID: "1", Undecided: true})}, Evidence{Enrolled: true}},
-		"kept":       {[]api.Report{with(api.Volume{ID: "1"}), with()}, Evidence{Enrolled: true, Kept: true}},
-		"told":       {[]api.Report{{Events: []api.Event{{ID: "e", Kind: api.EventKeep}}}, with()}, Evidence{Enrolled: true, Kept: true}},
-		"too many":   {[]api.Report{with(many...)}, Evidence{Enrolled: true, Kept: true, Flagged: ids[:maxFlagged]}},
+		"scratch": {
+			[]api.Report{with(scratch("1")), with(scratch("1"), scratch("2")), with()}, Evidence{Enrolled: true, Flagged: []string{"1", "2"}},
+		},
+		"late flag": {[]api.Report{with(api.Volume{ID: "1", Undecided: true})}, Evidence{Enrolled: true}},
+		"kept":      {[]api.Report{with(api.Volume{ID: "1"}), with()}, Evidence{Enrolled: true, Kept: true}},
+		"told":      {[]api.Report{{Events: []api.Event{{ID: "e", Kind: api.EventKeep}}}, with()}, Evidence{Enrolled: true, Kept: true}},
+		"too many":  {[]api.Report{with(many...)}, Evidence{Enrolled: true, Kept: true, Flagged: ids[:maxFlagged]}},
 	} {
 		for _, r := range c.reports {
 			id := w.enrol(name)
@@ -193,7 +196,8 @@ func badReport(w *world) {
 	w.sql("CREATE UNIQUE INDEX trap ON events (kind) WHERE name = 'refused'")
 	var all []*pendingReport
 	for _, id := range ids {
-		all = append(all, must(w.store().prepare(id, api.Report{Digest: "d", Samples: []api.Sample{reading(0, 1, 2)}, Events: []api.Event{{ID: "1"}, {ID: "2"}}})))
+		all = append(all,
+			must(w.store().prepare(id, api.Report{Digest: "d", Samples: []api.Sample{reading(0, 1, 2)}, Events: []api.Event{{ID: "1"}, {ID: "2"}}})))
 	}
 	w.store().commit(all)
 	var stored []bool
@@ -233,11 +237,14 @@ func wrongClock(w *world) {
 		state := stateOf("")
 		state.Conditions = []api.Condition{{Since: sent.Add(-time.Minute)}}
 		w.report(id, api.Report{Sent: sent, State: state, Events: []api.Event{
-			{ID: fmt.Sprint("past", i), Time: sent.Add(-time.Minute)}, {ID: fmt.Sprint("future", i), Time: sent.Add(day)}, {ID: fmt.Sprint("unset", i)},
+			{ID: fmt.Sprint("past", i), Time: sent.Add(-time.Minute)},
+			{ID: fmt.Sprint("future", i), Time: sent.Add(day)}, {ID: fmt.Sprint("unset", i)},
 		}})
 		w.equal(w.node(id).State.Conditions[0].Since, w.ago(time.Minute))
 	}
-	w.equal([]int{w.rows(fmt.Sprint("events WHERE at = ", w.ago(time.Minute).UnixMicro())), w.rows(fmt.Sprint("events WHERE at = ", w.now().UnixMicro()))}, []int{3, 6})
+	w.equal([]int{
+		w.rows(fmt.Sprint("events WHERE at = ", w.ago(time.Minute).UnixMicro())), w.rows(fmt.Sprint("events WHERE at = ", w.now().UnixMicro())),
+	}, []int{3, 6})
 
 	id = w.join("b", "")
 	w.send(id, reading(0, 1, 9))

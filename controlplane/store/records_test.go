@@ -51,7 +51,8 @@ func events(w *world) {
 }
 
 func (w *world) order(node string) api.FleetCommand {
-	return must(w.store().CreateCommand(w.Context(), Order{NodeID: node, Command: api.Command{Verb: api.Expand, Path: "/data", By: gib}, Actor: "ann", Lifetime: time.Minute}))
+	return must(w.store().CreateCommand(w.Context(),
+		Order{NodeID: node, Command: api.Command{Verb: api.Expand, Path: "/data", By: gib}, Actor: "ann", Lifetime: time.Minute}))
 }
 
 // tell reports on a command, and gives the state that it has then.
@@ -70,12 +71,14 @@ func commands(w *world) {
 		w.equal(must(s.HandOut(ctx, a)), []api.Assignment{{ID: first.ID, Command: first.Command}, {ID: second.ID, Command: second.Command}})
 	}
 	w.equal([]api.CommandState{
-		w.tell(b, first.ID, api.Succeeded), w.tell(a, first.ID, "odd"), w.tell(a, first.ID, api.Running, "1", "2"), w.tell(a, first.ID, api.Queued),
+		w.tell(b, first.ID, api.Succeeded), w.tell(a, first.ID, "odd"),
+		w.tell(a, first.ID, api.Running, "1", "2"), w.tell(a, first.ID, api.Queued),
 		w.tell(a, first.ID, api.Succeeded), w.tell(a, first.ID, api.Running), w.tell(a, first.ID, api.Faulted),
 	}, []api.CommandState{api.Queued, api.Queued, api.Running, api.Running, api.Succeeded, api.Succeeded, api.Succeeded})
 	w.equal([]any{must(s.Command(ctx, first.ID)).Steps, len(must(s.HandOut(ctx, a)))}, []any{[]string{"1", "2"}, 1})
 	w.is(errorOf(s.Command(ctx, "none")), ErrNotFound)
-	w.equal(must(s.AuditLog(ctx, "", 1)).Entries, []api.AuditEntry{{Time: w.now(), Actor: "ann", Action: "expand", Target: "a", Detail: "/data by 1 GiB (command " + second.ID + ")"}})
+	w.equal(must(s.AuditLog(ctx, "", 1)).Entries,
+		[]api.AuditEntry{{Time: w.now(), Actor: "ann", Action: "expand", Target: "a", Detail: "/data by 1 GiB (command " + second.ID + ")"}})
 }
 
 func commandDeadlines(w *world) {
@@ -86,9 +89,11 @@ func commandDeadlines(w *world) {
 	unfetched := w.order(a).ID
 	w.pass(time.Minute)
 	w.equal([]int{len(must(s.Waiting(ctx))), len(must(s.HandOut(ctx, a)))}, []int{0, 0})
-	w.equal([]api.CommandState{w.tell(a, unfetched, api.Succeeded), w.tell(a, handed, ""), w.tell(a, running, api.Running)}, []api.CommandState{api.Expired, api.Lost, api.Running})
+	w.equal([]api.CommandState{w.tell(a, unfetched, api.Succeeded), w.tell(a, handed, ""), w.tell(a, running, api.Running)},
+		[]api.CommandState{api.Expired, api.Lost, api.Running})
 	w.pass(lostAfter + time.Second)
-	w.equal([]api.CommandState{w.tell(a, running, api.Running), w.tell(a, running, api.Succeeded)}, []api.CommandState{api.Lost, api.Succeeded})
+	w.equal([]api.CommandState{w.tell(a, running, api.Running), w.tell(a, running, api.Succeeded)},
+		[]api.CommandState{api.Lost, api.Succeeded})
 
 	shown := w.order(a).ID
 	w.pass(time.Minute)
@@ -115,7 +120,9 @@ func commandKeys(w *world) {
 
 func tokens(w *world) {
 	s, ctx := w.store(), w.Context()
-	for _, bad := range []api.TokenRequest{{Role: api.RoleAdmin}, {Name: "n", Role: api.RoleNode}, {Name: "n", Role: api.RoleAdmin, LifetimeSeconds: 1 << 62}} {
+	for _, bad := range []api.TokenRequest{
+		{Role: api.RoleAdmin}, {Name: "n", Role: api.RoleNode}, {Name: "n", Role: api.RoleAdmin, LifetimeSeconds: 1 << 62},
+	} {
 		w.is(errorOf(s.CreateToken(ctx, bad, "")), ErrInvalid)
 	}
 	brief := must(s.CreateToken(ctx, api.TokenRequest{Name: "brief", Role: api.RoleViewer, LifetimeSeconds: 60}, "ann"))

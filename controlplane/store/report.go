@@ -67,7 +67,8 @@ func (s *Store) prepare(nodeID string, r api.Report) (d *pendingReport, err erro
 			v.Rate = 0
 		}
 		path := clip(v.Path, maxPath)
-		d.samples[path] = append(d.samples[path], sample{d.received.UnixMilli() - int64(1000*max(v.Age, 0)), int64(min(v.Used, v.Size)), int64(v.Size), v.Rate})
+		d.samples[path] = append(d.samples[path],
+			sample{d.received.UnixMilli() - int64(1000*max(v.Age, 0)), int64(min(v.Used, v.Size)), int64(v.Size), v.Rate})
 	}
 	if len(d.samples) > api.MaxMounts || r.State != nil && len(r.State.Mounts) > api.MaxMounts {
 		return nil, api.Errorf(ErrInvalid, "a report may name at most %d mounts", api.MaxMounts)

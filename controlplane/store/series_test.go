@@ -41,7 +41,9 @@ func ranges(w *world) {
 		w.send(id, week...)
 	}
 	w.ok(w.store().Tidy(w.Context()))
-	for back, step := range map[time.Duration]int64{15 * time.Minute: 10, 3 * time.Hour: 20, 6 * time.Hour: 60, day: 180, 7 * day: 1200, 30 * day: 7200, 9000 * day: 7200} {
+	for back, step := range map[time.Duration]int64{
+		15 * time.Minute: 10, 3 * time.Hour: 20, 6 * time.Hour: 60, day: 180, 7 * day: 1200, 30 * day: 7200, 9000 * day: 7200,
+	} {
 		for _, s := range []api.Series{
 			must(w.store().NodeSeries(w.Context(), id, "/data", w.ago(back), w.ago(-day))),
 			must(w.store().FleetSeries(w.Context(), "etl", w.ago(back), w.ago(-day))),

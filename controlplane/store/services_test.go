@@ -81,7 +81,8 @@ func dumpAndRestore(w, restored *world, server *labpostgres.Server) {
 			w.Fatalf("%v: %s", err, out)
 		}
 	}
-	w.equal([]any{restored.node(id), restored.series(id, "", day), restored.fleet("etl", day)}, []any{w.node(id), w.series(id, "", day), w.fleet("etl", day)})
+	w.equal([]any{restored.node(id), restored.series(id, "", day), restored.fleet("etl", day)},
+		[]any{w.node(id), w.series(id, "", day), w.fleet("etl", day)})
 	restored.report(id, api.Report{Events: []api.Event{{ID: "1"}, {ID: "2"}}})
 	w.equal(restored.rows("events"), 2)
 }

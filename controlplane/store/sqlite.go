@@ -50,7 +50,9 @@ func openSQLite(ctx context.Context, dir string) (engine, error) {
 	if f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
 		f.Close()
 	}
-	pragmas := url.Values{"_pragma": {"busy_timeout(4000)", "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(67108864)", "temp_store(MEMORY)"}}
+	pragmas := url.Values{
+		"_pragma": {"busy_timeout(4000)", "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(67108864)", "temp_store(MEMORY)"},
+	}
 	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: pragmas.Encode()}).String())
 	if err != nil {
 		return nil, err
@@ -182,7 +184,8 @@ func (c *sqliteConn) prepare(statement string, args []any) *sql.Stmt {
 func (c *sqliteConn) failed(err error) bool {
 	if c.err == nil && err != nil {
 		c.err = unavailable(err)
-		if e, ok := errors.AsType[*sqlite.Error](err); ok && slices.Contains([]int{sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_MISMATCH}, e.Code()&0xff) {
+		if e, ok := errors.AsType[*sqlite.Error](err); ok &&
+			slices.Contains([]int{sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_MISMATCH}, e.Code()&0xff) {
 			c.err = err
 		}
 	}

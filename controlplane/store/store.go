@@ -39,12 +39,14 @@ type Store struct {
 
 // Open migrates the database, and refuses one from a newer release.
 func Open(ctx context.Context, o Options) (*Store, error) {
-	s := &Store{now: o.Now, writeSlot: make(chan struct{}, 1), queue: make(chan *pendingReport), stopped: make(chan struct{}), retention: Retention{
-		History:     cmp.Or(o.Retention.History, 30*day),
-		EndedNodes:  cmp.Or(o.Retention.EndedNodes, 2*day),
-		SilentNodes: cmp.Or(o.Retention.SilentNodes, 7*day),
-		Audit:       cmp.Or(o.Retention.Audit, 400*day),
-	}}
+	s := &Store{
+		now: o.Now, writeSlot: make(chan struct{}, 1), queue: make(chan *pendingReport), stopped: make(chan struct{}), retention: Retention{
+			History:     cmp.Or(o.Retention.History, 30*day),
+			EndedNodes:  cmp.Or(o.Retention.EndedNodes, 2*day),
+			SilentNodes: cmp.Or(o.Retention.SilentNodes, 7*day),
+			Audit:       cmp.Or(o.Retention.Audit, 400*day),
+		},
+	}
 	if s.now == nil {
 		s.now = time.Now
 	}

@@ -59,7 +59,8 @@ func retention(w *world) {
 	w.report(stays, api.Report{Digest: "d", Samples: week, Events: events[:250]})
 	w.report(ends, api.Report{Digest: "d", Samples: week, Ending: true})
 	must(s.CreateCommand(ctx, Order{NodeID: stays, Lifetime: time.Minute}))
-	must(s.CreateSession(ctx, must(s.CreateToken(ctx, api.TokenRequest{Name: "t", Role: api.RoleAdmin, LifetimeSeconds: 60}, "")).ID, time.Hour))
+	must(s.CreateSession(ctx,
+		must(s.CreateToken(ctx, api.TokenRequest{Name: "t", Role: api.RoleAdmin, LifetimeSeconds: 60}, "")).ID, time.Hour))
 
 	from, to := w.ago(8*day), w.now()
 	past := func() []any {
@@ -76,11 +77,15 @@ func retention(w *world) {
 	before := past()
 	age(3 * day)
 	w.equal(past(), before)
-	w.equal([]int{w.rows("samples WHERE step < 600"), w.rows("totals WHERE step < 600"), w.rows("nodes"), w.rows("events")}, []int{0, 0, 2, 250})
+	w.equal([]int{w.rows("samples WHERE step < 600"), w.rows("totals WHERE step < 600"), w.rows("nodes"), w.rows("events")},
+		[]int{0, 0, 2, 250})
 	w.equal(must(s.Largest(ctx))[Place{"old", "/data"}], api.Size(1024*gib))
 
 	age(30 * day)
-	for table, want := range map[string]int{"samples": 0, "events": 0, "commands": 0, "peaks": 0, "tokens": 0, "sessions": 0, "nodes": 1, "states": 1, "totals": 2, "instances": 3, "audit": 2} {
+	for table, want := range map[string]int{
+		"samples": 0, "events": 0, "commands": 0, "peaks": 0, "tokens": 0,
+		"sessions": 0, "nodes": 1, "states": 1, "totals": 2, "instances": 3, "audit": 2,
+	} {
 		w.equal(fmt.Sprint(table, w.rows(table)), fmt.Sprint(table, want))
 	}
 	age(401 * day)

@@ -102,7 +102,8 @@ func (w *world) sql(statement string, args ...any) {
 }
 
 func (w *world) rows(from string) int {
-	return must(call(w.Context(), w.store(), single, func(t tx) (int, error) { return one(t, "count", scalar[int], "SELECT count(*) FROM "+from) }))
+	return must(call(w.Context(), w.store(), single,
+		func(t tx) (int, error) { return one(t, "count", scalar[int], "SELECT count(*) FROM "+from) }))
 }
 
 func stateOf(cluster string, paths ...string) *api.NodeState {

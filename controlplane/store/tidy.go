@@ -30,7 +30,8 @@ func (s *Store) Tidy(ctx context.Context) error {
 		expire("tokens", "id", "expires < $1", ago(30*day)),
 		expire("sessions", "secret", "expires < $1", now.UnixMicro()),
 		expire("audit", "seq", "at < $1", audit),
-		expire("instances", "id", "heard > 0 AND heard < $1 AND NOT EXISTS (SELECT 1 FROM nodes WHERE instance = instances.id AND instance <> '')", audit),
+		expire("instances", "id",
+			"heard > 0 AND heard < $1 AND NOT EXISTS (SELECT 1 FROM nodes WHERE instance = instances.id AND instance <> '')", audit),
 	}
 	for i, level := range s.tiers {
 		var next int64
@@ -38,7 +39,8 @@ func (s *Store) Tidy(ctx context.Context) error {
 			next = s.tiers[i+1].step
 		}
 		steps = append(steps,
-			expire("samples", "step, start, node, mount", "step = $1 AND start < $2 ORDER BY start", level.step, floor(now.Unix()-level.keep, level.span())),
+			expire("samples", "step, start, node, mount", "step = $1 AND start < $2 ORDER BY start",
+				level.step, floor(now.Unix()-level.keep, level.span())),
 			rollUp(level.step, next, floor(now.Unix()-level.keep, max(level.step, next))))
 	}
 	for _, level := range s.loadTiers() {
@@ -68,8 +70,9 @@ func (s *Store) repeat(ctx context.Context, step func(tx) (int, error)) error {
 
 func expire(table, key, condition string, args ...any) func(tx) (int, error) {
 	return func(t tx) (int, error) {
-		rows, err := collect(t, scalar[int], fmt.Sprintf(`DELETE FROM %[1]s WHERE (%[2]s) IN (SELECT %[2]s FROM %[1]s WHERE %[3]s LIMIT %[4]d) RETURNING 1`,
-			table, key, condition, stepRows), args...)
+		rows, err := collect(t, scalar[int],
+			fmt.Sprintf(`DELETE FROM %[1]s WHERE (%[2]s) IN (SELECT %[2]s FROM %[1]s WHERE %[3]s LIMIT %[4]d) RETURNING 1`,
+				table, key, condition, stepRows), args...)
 		return len(rows), err
 	}
 }
@@ -90,7 +93,8 @@ func rollUp(step, next, before int64) func(tx) (int, error) {
 			}
 			moved.of(scope).add(slot{uint32(next), uint32(at)}, d)
 			return err
-		}, fmt.Sprintf(`DELETE FROM totals WHERE (scope, at, step) IN (SELECT scope, at, step FROM totals WHERE step = $1 AND at < $2 ORDER BY at LIMIT %d)
+		}, fmt.Sprintf(
+			`DELETE FROM totals WHERE (scope, at, step) IN (SELECT scope, at, step FROM totals WHERE step = $1 AND at < $2 ORDER BY at LIMIT %d)
 			RETURNING scope, at, used, size, mounts, grown, growths, shrunk, shrinks`, stepRows), step, before)
 		for scope, s := range moved {
 			s.write(t, scope)

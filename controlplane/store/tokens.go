@@ -98,7 +98,8 @@ func (s *Store) CreateSession(ctx context.Context, tokenID string, lifetime time
 // Session is the token behind a login, or ErrNotFound once either has ended.
 func (s *Store) Session(ctx context.Context, secret string) (api.Token, error) {
 	return call(ctx, s, single, func(t tx) (api.Token, error) {
-		return one(t, "login", scanToken, selectTokens+"id = (SELECT token FROM sessions WHERE sessions.secret = $1 AND sessions.expires > $2) AND "+unexpired,
+		return one(t, "login", scanToken,
+			selectTokens+"id = (SELECT token FROM sessions WHERE sessions.secret = $1 AND sessions.expires > $2) AND "+unexpired,
 			hashed(secret), s.now().UnixMicro())
 	})
 }

@@ -24,7 +24,10 @@ type delta struct {
 }
 
 func (d delta) plus(e delta) delta {
-	return delta{d.used + e.used, d.size + e.size, d.mounts + e.mounts, d.grown + e.grown, d.growths + e.growths, d.shrunk + e.shrunk, d.shrinks + e.shrinks}
+	return delta{
+		d.used + e.used, d.size + e.size, d.mounts + e.mounts,
+		d.grown + e.grown, d.growths + e.growths, d.shrunk + e.shrunk, d.shrinks + e.shrinks,
+	}
 }
 
 // between is what changes when a mount goes from one point to another. A zero point is no mount.
@@ -153,7 +156,8 @@ func (s sums) write(t tx, scope string) {
 		if *d == (delta{}) {
 			continue
 		}
-		t.do(`INSERT INTO totals (scope, step, at, used, size, mounts, grown, growths, shrunk, shrinks) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+		t.do(`INSERT INTO totals (scope, step, at, used, size, mounts, grown, growths, shrunk, shrinks)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
 			ON CONFLICT (scope, at, step) DO UPDATE SET used = totals.used + excluded.used, size = totals.size + excluded.size,
 			mounts = totals.mounts + excluded.mounts, grown = totals.grown + excluded.grown, growths = totals.growths + excluded.growths,
 			shrunk = totals.shrunk + excluded.shrunk, shrinks = totals.shrinks + excluded.shrinks`,
@@ -199,8 +203,10 @@ func (s *Store) Growth(ctx context.Context, cluster string, from, to time.Time) 
 			err = r.Scan(&grown, &g.Count, &shrunk, &g.Shrinks)
 			g.Bytes, g.Shrunk = api.Size(min(grown, 1<<62)), api.Size(min(shrunk, 1<<62))
 			return g, err
-		}, `SELECT coalesce(sum(grown), 0), CAST(coalesce(sum(growths), 0) AS BIGINT), coalesce(sum(shrunk), 0), CAST(coalesce(sum(shrinks), 0) AS BIGINT) FROM totals
-			WHERE scope = $1 AND at > $2 AND at + step > $3 AND at <= $4`, scopeOf(cluster), from.Unix()-s.tiers.coarsest().step, from.Unix(), to.Unix())
+		}, `SELECT coalesce(sum(grown), 0), CAST(coalesce(sum(growths), 0) AS BIGINT),
+			coalesce(sum(shrunk), 0), CAST(coalesce(sum(shrinks), 0) AS BIGINT) FROM totals
+			WHERE scope = $1 AND at > $2 AND at + step > $3 AND at <= $4`,
+			scopeOf(cluster), from.Unix()-s.tiers.coarsest().step, from.Unix(), to.Unix())
 	})
 }
 

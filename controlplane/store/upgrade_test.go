@@ -34,7 +34,8 @@ func opensWhole(w *world, answers string) {
 	w.contains("", got, want)
 
 	id, events := must(w.store().NodeBySecret(w.Context(), "secret-real")).ID, w.rows("events")
-	w.equal(w.report(id, api.Report{Digest: "d", Samples: []api.Sample{reading(0, gib, 9*gib)}, Events: []api.Event{{ID: "grow"}, {ID: "new"}}}), false)
+	w.equal(w.report(id,
+		api.Report{Digest: "d", Samples: []api.Sample{reading(0, gib, 9*gib)}, Events: []api.Event{{ID: "grow"}, {ID: "new"}}}), false)
 	w.equal(w.rows("events"), events+1)
 }
 

@@ -131,7 +131,8 @@ func (s *Store) Decisions(ctx context.Context, q DecisionQuery) (page api.Decisi
 			}
 			numbers = append(numbers, seq)
 			return d, json.Unmarshal(body, &d)
-		}, `SELECT seq, body FROM decisions WHERE warehouse = $1 AND seq < $2 AND at >= $3 AND at < $4 AND (acts OR $5) ORDER BY seq DESC LIMIT $6`,
+		},
+			`SELECT seq, body FROM decisions WHERE warehouse = $1 AND seq < $2 AND at >= $3 AND at < $4 AND (acts OR $5) ORDER BY seq DESC LIMIT $6`,
 			q.Warehouse, below, from, to, !q.Actions, int64(limit+1))
 	})
 	if len(page.Decisions) > limit {

@@ -24,8 +24,10 @@ func (w *world) near(got, want float64) {
 func controls(w *world) {
 	ctx, other := w.Context(), w.replica()
 	w.equal(must(other.Warehouse(ctx, "bi")), Warehouse{State: []byte("null")})
-	w.ok(w.store().ControlWarehouse(ctx, api.AuditEntry{Actor: "ann", Action: "pin", Target: "bi"}, func(c *api.WarehouseControl) { c.Pinned = new(0) }))
-	w.ok(other.ControlWarehouse(ctx, api.AuditEntry{Actor: "bob", Action: "pause", Target: "bi"}, func(c *api.WarehouseControl) { c.Paused = true }))
+	w.ok(w.store().ControlWarehouse(ctx, api.AuditEntry{Actor: "ann", Action: "pin", Target: "bi"},
+		func(c *api.WarehouseControl) { c.Pinned = new(0) }))
+	w.ok(other.ControlWarehouse(ctx, api.AuditEntry{Actor: "bob", Action: "pause", Target: "bi"},
+		func(c *api.WarehouseControl) { c.Paused = true }))
 	got := must(w.store().Warehouse(ctx, "bi"))
 	w.equal(got.Control, api.WarehouseControl{Pinned: new(0), Paused: true, Actor: "bob", Since: new(w.now())})
 	w.equal(got.Revision, int64(2))
@@ -36,7 +38,10 @@ func controls(w *world) {
 func rounds(w *world) {
 	ctx, l := w.Context(), w.lease()
 	round := func(revision int64, state string) Round {
-		return Round{revision, state, &api.WarehouseDecision{Time: w.now()}, &Load{From: w.ago(time.Minute), To: w.now(), Groups: &api.GroupCounts{Ready: 60}}}
+		return Round{
+			revision, state, &api.WarehouseDecision{Time: w.now()},
+			&Load{From: w.ago(time.Minute), To: w.now(), Groups: &api.GroupCounts{Ready: 60}},
+		}
 	}
 	w.ok(l.SaveRound(ctx, "bi", round(0, "first")))
 	w.ok(l.ControlWarehouse(ctx, api.AuditEntry{Target: "bi"}, func(c *api.WarehouseControl) { c.Paused = true }))
@@ -123,7 +128,8 @@ func loadRetention(w *world) {
 		s := must(l.WarehouseSeries(ctx, "bi", start, start.Add(time.Minute)))
 		w.equal(s.StepSeconds, c.step)
 		w.near(s.GroupHours, float64(min(1, c.rows)))
-		w.equal(must(call(ctx, l.Store, single, func(t tx) (int64, error) { return one(t, "count", scalar[int64], `SELECT count(*) FROM loads`) })), c.rows)
+		w.equal(must(call(ctx, l.Store, single,
+			func(t tx) (int64, error) { return one(t, "count", scalar[int64], `SELECT count(*) FROM loads`) })), c.rows)
 		w.equal(len(must(l.Decisions(ctx, DecisionQuery{Warehouse: "bi"})).Decisions), int(min(1, c.rows)))
 	}
 }

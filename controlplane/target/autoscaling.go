@@ -47,7 +47,8 @@ func (s AutoScalingSettings) Validate() error {
 		return fmt.Errorf("name: %q may use only {group} and {warehouse}", s.Name)
 	case strings.ContainsFunc(rest, func(r rune) bool { return r < ' ' || r == ':' }) || len(s.Name) > 255:
 		return fmt.Errorf("name: %q is not an Auto Scaling group's name: give the name, not the ARN", s.Name)
-	case strings.Trim(s.Region, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" || strings.TrimRight(s.Region, "0123456789") == s.Region && s.Region != "":
+	case strings.Trim(s.Region, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" ||
+		strings.TrimRight(s.Region, "0123456789") == s.Region && s.Region != "":
 		return fmt.Errorf("region: %q is not a Region such as us-east-1", s.Region)
 	}
 	return nil

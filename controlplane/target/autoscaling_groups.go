@@ -69,7 +69,8 @@ func (a *autoScaling) supply(ctx context.Context, index int, g types.AutoScaling
 		}
 		id := aws.ToString(in.InstanceId)
 		m := warehouse.Member{Name: id, Instance: id, Hosts: slices.Clone(a.hosts[id])}
-		m.Ready = in.LifecycleState == types.LifecycleStateInService && strings.EqualFold(aws.ToString(in.HealthStatus), "Healthy") && len(m.Hosts) > 0
+		m.Ready = in.LifecycleState == types.LifecycleStateInService &&
+			strings.EqualFold(aws.ToString(in.HealthStatus), "Healthy") && len(m.Hosts) > 0
 		if m.Ready {
 			ready++
 		}

@@ -136,7 +136,9 @@ func TestAutoScalingCompletesAGroupAndNeverTrimsOne(t *testing.T) {
 
 func TestAutoScalingListsLeftoversButNoStrangers(t *testing.T) {
 	inAccount(t, AutoScalingSettings{}, func(a account) {
-		for name, desired := range map[string]int{"bi-1": 0, "bi-2": 0, "bi-4": 2, "bi-49": 1, "bi-50": 1, "bi-2024": 2, "bi-03": 2, "bi-3-0": 2} {
+		for name, desired := range map[string]int{
+			"bi-1": 0, "bi-2": 0, "bi-4": 2, "bi-49": 1, "bi-50": 1, "bi-2024": 2, "bi-03": 2, "bi-3-0": 2,
+		} {
 			a.cloud.AddScalingGroup(fakeaws.ScalingGroupSpec{Name: name, Max: 2, Desired: desired})
 		}
 		var indexes []int

@@ -41,7 +41,8 @@ func (s KubernetesSettings) Validate() error {
 	case !pattern(s.Executors):
 		return errors.New("executors takes a StatefulSet's name in lower case, with {group} for the group's index, such as trino-worker-{group}")
 	case s.Coordinators != "" && (!pattern(s.Coordinators) || s.Coordinators == s.Executors):
-		return errors.New("coordinators takes another StatefulSet's name in lower case, with {group} for the group's index, such as coordinator-{group}")
+		return errors.New(
+			"coordinators takes another StatefulSet's name in lower case, with {group} for the group's index, such as coordinator-{group}")
 	case s.CoordinatorsPerGroup < 0 || s.CoordinatorsPerGroup > 0 && s.Coordinators == "":
 		return errors.New("coordinators_per_group takes a number from 1 up, and needs coordinators")
 	case s.Context != "" && s.Kubeconfig == "":

@@ -72,7 +72,8 @@ func (k *kubernetes) addPart(ctx context.Context, g *warehouse.Supply, part kube
 		graceful, caveat, g.Trouble = graceful && ok, cmp.Or(caveat, why), cmp.Or(g.Trouble, pod.trouble())
 	}
 	if len(pods) < set.Spec.Replicas && set.Spec.PodManagementPolicy == "Parallel" {
-		g.Trouble = cmp.Or(g.Trouble, fmt.Sprintf("%s has %d of its %d pods: if that lasts, see its events", set.Metadata.Name, len(pods), set.Spec.Replicas))
+		g.Trouble = cmp.Or(g.Trouble,
+			fmt.Sprintf("%s has %d of its %d pods: if that lasts, see its events", set.Metadata.Name, len(pods), set.Spec.Replicas))
 	}
 	if (len(pods) != set.Spec.Replicas || ready != len(pods)) && set.Spec.PodManagementPolicy != "Parallel" {
 		g.Trouble = cmp.Or(g.Trouble, set.Metadata.Name+" starts and ends one pod at a time: set its podManagementPolicy to Parallel")
@@ -96,7 +97,8 @@ func (k *kubernetes) graceful(pod kubernetesPod) (ok bool, whyNot string) {
 	case !hooked:
 		return false, "its pods are marked " + kubernetesDrains + ", but have no preStop hook"
 	case float64(grace) < k.longestQuery.Seconds():
-		return false, fmt.Sprintf("its preStop hook is not relied on: terminationGracePeriodSeconds is %d, and longest_query is %s", grace, k.longestQuery)
+		return false, fmt.Sprintf("its preStop hook is not relied on: terminationGracePeriodSeconds is %d, and longest_query is %s",
+			grace, k.longestQuery)
 	}
 	return true, ""
 }

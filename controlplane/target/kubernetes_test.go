@@ -46,7 +46,8 @@ func newKubernetesFake(t *testing.T, coordinators string) *kubernetesFake {
 	var err error
 	f.Target, err = New(t.Context(), Settings{Kubernetes: &KubernetesSettings{
 		Namespace: "bi", Executors: "w-{group}", Coordinators: coordinators, Context: "c",
-		Kubeconfig: kubeconfigWith(t, fmt.Sprintf("{clusters: [{name: c, cluster: {server: %q}}], contexts: [{name: c, context: {cluster: c}}]}", server.URL)),
+		Kubeconfig: kubeconfigWith(t,
+			fmt.Sprintf("{clusters: [{name: c, cluster: {server: %q}}], contexts: [{name: c, context: {cluster: c}}]}", server.URL)),
 	}}, Shape{Executors: 1, MaxGroups: 2})
 	if err != nil {
 		t.Fatal(err)
@@ -72,7 +73,8 @@ func podWith(set string, oldNew ...string) string {
 }
 
 func setWith(name string, replicas, pods int) string {
-	return fmt.Sprintf(`{"metadata": {"name": %q}, "spec": {"replicas": %d, "podManagementPolicy": "Parallel", "template": %s}, "status": {"replicas": %d}}`,
+	return fmt.Sprintf(
+		`{"metadata": {"name": %q}, "spec": {"replicas": %d, "podManagementPolicy": "Parallel", "template": %s}, "status": {"replicas": %d}}`,
 		name, replicas, podWith(""), pods)
 }
 
@@ -87,13 +89,17 @@ func (f *kubernetesFake) groups(t *testing.T) []warehouse.Supply {
 
 func TestKubernetesListsItsOwnGroups(t *testing.T) {
 	f := newKubernetesFake(t, "")
-	f.sets = []string{setWith("w-0", 1, 1), setWith("w-2", 0, 0), setWith("w-5", 0, 1), setWith("w-07", 1, 1), setWith("w--1", 1, 1), setWith("3", 1, 1)}
+	f.sets = []string{
+		setWith("w-0", 1, 1), setWith("w-2", 0, 0), setWith("w-5", 0, 1), setWith("w-07", 1, 1), setWith("w--1", 1, 1), setWith("3", 1, 1),
+	}
 	f.pods = []string{podWith("w-0"), podWith("w-5"), podWith("another")}
 	g := f.groups(t)
-	if len(g) != 3 || !g[0].Ready || !g[0].Graceful || g[1].Wanted || g[1].Trouble != "StatefulSet w-1 does not exist" || g[2].Index != 5 || g[2].Wanted {
+	if len(g) != 3 || !g[0].Ready || !g[0].Graceful || g[1].Wanted ||
+		g[1].Trouble != "StatefulSet w-1 does not exist" || g[2].Index != 5 || g[2].Wanted {
 		t.Fatalf("got %+v", g)
 	}
-	if m := g[0].Members; len(m) != 1 || !slices.Equal(m[0].Hosts, []string{"10.0.0.7", "w-0-0", "w-0-0.w.bi.svc", "w-0-0.w.bi.svc.cluster.local", "n"}) {
+	if m := g[0].Members; len(m) != 1 ||
+		!slices.Equal(m[0].Hosts, []string{"10.0.0.7", "w-0-0", "w-0-0.w.bi.svc", "w-0-0.w.bi.svc.cluster.local", "n"}) {
 		t.Errorf("got %+v", m)
 	}
 }
@@ -117,7 +123,8 @@ func TestKubernetesStopIsGracefulOnlyIfEveryPodDrains(t *testing.T) {
 func TestKubernetesEndingPodIsShownAndIsNoCapacity(t *testing.T) {
 	f := newKubernetesFake(t, "")
 	f.sets, f.pods = []string{setWith("w-0", 1, 1)}, []string{podWith("w-0", "null", `"2027-01-08T00:00:00Z"`)}
-	if g := f.groups(t)[0]; g.Ready || len(g.Members) != 1 || g.Trouble != "pod w-0-0 is ending, and Kubernetes kills it at 2027-01-08T00:00:00Z" {
+	if g := f.groups(t)[0]; g.Ready || len(g.Members) != 1 ||
+		g.Trouble != "pod w-0-0 is ending, and Kubernetes kills it at 2027-01-08T00:00:00Z" {
 		t.Errorf("got %+v", g)
 	}
 }
@@ -128,7 +135,8 @@ func TestKubernetesScalesOnlyWholeGroups(t *testing.T) {
 	err := f.Start(t.Context(), 1)
 	f.replicas = 4
 	if err != nil || f.Start(t.Context(), 1) != nil || f.Stop(t.Context(), 0) != nil || strings.Join(f.patches, " ") !=
-		`/w-1/scale{"spec":{"replicas":1}} /c-1/scale{"spec":{"replicas":1}} /c-0/scale{"spec":{"replicas":0}} /w-0/scale{"spec":{"replicas":0}}` {
+		`/w-1/scale{"spec":{"replicas":1}} /c-1/scale{"spec":{"replicas":1}} `+
+			`/c-0/scale{"spec":{"replicas":0}} /w-0/scale{"spec":{"replicas":0}}` {
 		t.Errorf("got %v, %v", f.patches, err)
 	}
 	if f.Stop(t.Context(), 9) != nil || f.Start(t.Context(), 9) == nil || f.Stop(t.Context(), 8) == nil {
@@ -150,8 +158,9 @@ func TestKubernetesSaysWhyAGroupDoesNotStart(t *testing.T) {
 	const ready = `{"type": "Ready", "status": "True"}`
 	for want, pod := range map[string]string{
 		"pod w-0-0 has no node: no memory": podWith("w-0", ready, `{"type": "PodScheduled", "status": "False", "message": "no memory"}`),
-		"pod w-0-0 is in ImagePullBackOff": podWith("w-0", ready, `], "containerStatuses": [{"state": {"waiting": {"reason": "ImagePullBackOff"}}}`),
-		"w-0 has 0 of its 1 pods":          podWith("another"),
+		"pod w-0-0 is in ImagePullBackOff": podWith("w-0", ready,
+			`], "containerStatuses": [{"state": {"waiting": {"reason": "ImagePullBackOff"}}}`),
+		"w-0 has 0 of its 1 pods": podWith("another"),
 	} {
 		f := newKubernetesFake(t, "")
 		f.sets, f.pods = []string{setWith("w-0", 1, 0)}, []string{pod}

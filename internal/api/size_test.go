@@ -40,7 +40,8 @@ func TestARefusedSizeNamesTheCause(t *testing.T) {
 
 func TestSizeString(t *testing.T) {
 	for size, want := range map[Size]string{
-		0: "0 B", 1023: "1023 B", 1024: "1 KiB", GiB - 1: "1 GiB", 1536 * MiB: "1.5 GiB", 100 * GiB: "100 GiB", 8 * TiB: "8 TiB", -5 * GiB: "-5 GiB",
+		0: "0 B", 1023: "1023 B", 1024: "1 KiB", GiB - 1: "1 GiB", 1536 * MiB: "1.5 GiB",
+		100 * GiB: "100 GiB", 8 * TiB: "8 TiB", -5 * GiB: "-5 GiB",
 	} {
 		if got := size.String(); got != want {
 			t.Errorf("%d: got %q, want %q", size, got, want)

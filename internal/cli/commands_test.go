@@ -72,7 +72,8 @@ func TestAMistakeGoesToStandardErrorAndSendsNothing(t *testing.T) {
 	for line, want := range map[string]string{
 		"grow /hw": `no command "grow"`, "config chek": `no command "chek"`,
 		"init": "path is missing", "destroy --yes": "path is missing", "init /hw /other": "too many", "init /hw --size 20 GiB": "too many",
-		"init /hw --sise 1G": "--help", "init /hw --size": "needs an argument", "init /hw --size 20": "like 20GiB", "init /hw --size 0": "above zero",
+		"init /hw --sise 1G": "--help", "init /hw --size": "needs an argument",
+		"init /hw --size 20": "like 20GiB", "init /hw --size 0": "above zero",
 		"adopt /hw --set max_used": "lacks a value", "expand /hw": "--by or --to", "expand /hw --by 1G --to 2G": "--by or --to",
 		"expand /hw --by -1G": "not a size", "shrink /hw": "with --to", "shrink --to 1G": "path is missing", "shrink /hw --to 0": "above zero",
 		"shrink /hw --by 1G": "--help", "adopt /hw --stripes 2": "--help",
@@ -89,7 +90,9 @@ func TestAMistakeGoesToStandardErrorAndSendsNothing(t *testing.T) {
 
 func TestHelpSendsNothing(t *testing.T) {
 	a := startAgent(t)
-	for line, want := range map[string]string{"": "destroy", "--help": "destroy", "help init": "--size", "init --help": "--size", "--version": "1.2"} {
+	for line, want := range map[string]string{
+		"": "destroy", "--help": "destroy", "help init": "--size", "init --help": "--size", "--version": "1.2",
+	} {
 		a.prints(a.run(line), 0, want)
 	}
 	a.received()

@@ -71,9 +71,11 @@ func checkConfig(c *cli.Context) error {
 			return err
 		}
 		mounts = append(mounts, mountSummary{
-			path, api.Size(m.MaxSize), m.Policy.MaxUsed, api.Size(m.Policy.MinFree), m.Policy.Fixed, m.Policy.Trend, m.Policy.MaxInodesUsed, m.Strategy, m.ModifyAdopted,
+			path, api.Size(m.MaxSize), m.Policy.MaxUsed, api.Size(m.Policy.MinFree),
+			m.Policy.Fixed, m.Policy.Trend, m.Policy.MaxInodesUsed, m.Strategy, m.ModifyAdopted,
 			m.Volume.Type, m.Volume.IOPS, m.Volume.Throughput, m.Volume.Encrypted, m.Volume.KMSKey, m.Volume.Tags,
-			m.InstanceTags, m.MaxVolumes, m.Create && path != "", api.Size(m.Making.Size), m.Making.Filesystem, m.Making.Keep, m.Making.Owner, m.Making.Mode,
+			m.InstanceTags, m.MaxVolumes, m.Create && path != "", api.Size(m.Making.Size),
+			m.Making.Filesystem, m.Making.Keep, m.Making.Owner, m.Making.Mode,
 			m.Shrink, stripesText(m.Making.Stripes), m.Making.InstanceStore,
 		})
 	}
@@ -84,7 +86,8 @@ func checkConfig(c *cli.Context) error {
 	fmt.Fprintln(t, "The settings are valid.\n\nMOUNT\tMAX SIZE\tMAX USED\tMIN FREE\tFIXED\tTREND\tSHRINK\tSTRATEGY\tVOLUME TYPE")
 	for _, m := range mounts {
 		fmt.Fprintf(t, "%s\t%s\t%.4g%%\t%s\t%t\t%t\t%t\t%s\t%s\n",
-			cmp.Or(m.Path, "(defaults)"), m.MaxBytes, 100*m.MaxUsed, m.MinFree, m.FixedTrigger, m.TrendTrigger, m.Shrink, m.Strategy, cmp.Or(m.VolumeType, "as the mount's, else gp3"))
+			cmp.Or(m.Path, "(defaults)"), m.MaxBytes, 100*m.MaxUsed, m.MinFree, m.FixedTrigger,
+			m.TrendTrigger, m.Shrink, m.Strategy, cmp.Or(m.VolumeType, "as the mount's, else gp3"))
 	}
 	for _, m := range mounts {
 		if m.Create {
@@ -106,7 +109,8 @@ func (m mountSummary) making() string {
 		fate = "outlive the instance"
 	}
 	mode := cmp.Or(strings.TrimPrefix(m.Mode, "0"), "0755")
-	return fmt.Sprintf("The agent makes %s: %s of %s, owner %s, mode %s. Its volumes %s.%s", m.Path, size, m.Filesystem, cmp.Or(m.Owner, "root"), mode, fate, m.layout())
+	return fmt.Sprintf("The agent makes %s: %s of %s, owner %s, mode %s. Its volumes %s.%s",
+		m.Path, size, m.Filesystem, cmp.Or(m.Owner, "root"), mode, fate, m.layout())
 }
 
 func (m mountSummary) layout() (text string) {

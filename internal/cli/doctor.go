@@ -48,7 +48,12 @@ func runChecks(c *cli.Context) ([]api.Check, error) {
 	}
 	checks, err := client(c).Doctor(c.Context)
 	if errors.Is(err, api.ErrNoAgent) {
-		checks, err = []api.Check{{Name: "agent", Result: api.Failed, Detail: api.ErrNoAgent.Error(), Cure: "run systemctl start highwater-agent; journalctl -u highwater-agent says why it stopped"}}, nil
+		checks, err = []api.Check{
+			{
+				Name: "agent", Result: api.Failed, Detail: api.ErrNoAgent.Error(),
+				Cure: "run systemctl start highwater-agent; journalctl -u highwater-agent says why it stopped",
+			},
+		}, nil
 	}
 	return append([]api.Check{file}, checks...), err
 }

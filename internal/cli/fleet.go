@@ -18,7 +18,8 @@ import (
 func fleetCommand() *cli.Command {
 	commands := []*cli.Command{
 		fleetNodesCommand(), fleetShowCommand(), fleetEventsCommand(),
-		fleetExpandCommand(), fleetSwitchCommand(api.Pause, "stop a node's mounts growing"), fleetSwitchCommand(api.Resume, "let them grow again"),
+		fleetExpandCommand(), fleetSwitchCommand(api.Pause, "stop a node's mounts growing"),
+		fleetSwitchCommand(api.Resume, "let them grow again"),
 		fleetOrphansCommand(),
 	}
 	for _, c := range commands {
@@ -33,7 +34,10 @@ func fleetCommand() *cli.Command {
 func serverFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "server", Usage: "the central service's `URL`", Value: api.DefaultServer, EnvVars: []string{"HIGHWATER_SERVER"}},
-		&cli.StringFlag{Name: "token-file", Usage: "a `FILE` with a viewer or admin token, in place of HIGHWATER_TOKEN", EnvVars: []string{"HIGHWATER_TOKEN_FILE"}},
+		&cli.StringFlag{
+			Name: "token-file", Usage: "a `FILE` with a viewer or admin token, in place of HIGHWATER_TOKEN",
+			EnvVars: []string{"HIGHWATER_TOKEN_FILE"},
+		},
 		&cli.StringFlag{Name: "ca-file", Usage: "trust only the authorities in this PEM `FILE`", EnvVars: []string{"HIGHWATER_CA_FILE"}},
 		&cli.BoolFlag{Name: "allow-http", Usage: "allow plain http off loopback", DisableDefaultText: true},
 	}

@@ -22,7 +22,8 @@ const (
 
 func fleetExpandCommand() *cli.Command {
 	return &cli.Command{
-		Name: "expand", Usage: "grow a node's mount now, within the node's own limits", ArgsUsage: "NODE [PATH] (--by SIZE | --to SIZE)", Flags: expandFlags(),
+		Name: "expand", Usage: "grow a node's mount now, within the node's own limits",
+		ArgsUsage: "NODE [PATH] (--by SIZE | --to SIZE)", Flags: expandFlags(),
 		Action: withServer(func(c *cli.Context, server *api.Server, out io.Writer) error {
 			if _, _, err := expandSizes(c); err != nil {
 				return err
@@ -54,7 +55,8 @@ func order(c *cli.Context, server *api.Server, out io.Writer, request api.Comman
 	request.Key, request.Path = rand.Text(), c.Args().Get(1)
 	cmd, err := retryOrder(func() (api.FleetCommand, error) { return server.Order(c.Context, n.ID, request) })
 	if err == nil && n.Presence != api.Live {
-		fmt.Fprintf(steps, "The node is %s. The command expires at %s unless the node fetches it.\n", n.Presence, cmd.Expires.Local().Format(time.TimeOnly))
+		fmt.Fprintf(steps, "The node is %s. The command expires at %s unless the node fetches it.\n",
+			n.Presence, cmd.Expires.Local().Format(time.TimeOnly))
 	}
 	for id, shown := cmd.ID, 0; err == nil && !cmd.State.Ended(); shown = max(shown, len(cmd.Steps)) {
 		time.Sleep(followEvery)
@@ -81,7 +83,8 @@ func order(c *cli.Context, server *api.Server, out io.Writer, request api.Comman
 func retryOrder(call func() (api.FleetCommand, error)) (api.FleetCommand, error) {
 	for deadline := time.Now().Add(followTimeout); ; time.Sleep(time.Second) {
 		cmd, err := call()
-		if status := api.StatusOf(err); err == nil || status != 0 && status < http.StatusInternalServerError && status != http.StatusTooManyRequests {
+		if status := api.StatusOf(err); err == nil ||
+			status != 0 && status < http.StatusInternalServerError && status != http.StatusTooManyRequests {
 			return cmd, err
 		}
 		if time.Now().After(deadline) {

@@ -24,7 +24,9 @@ func fleetNodesCommand() *cli.Command {
 			&cli.StringFlag{Name: "cluster", Usage: "only those in this `CLUSTER`"},
 			&cli.StringFlag{Name: "condition", Usage: "only those with this `CONDITION`"},
 			&cli.StringFlag{Name: "presence", Usage: "only those that are live, silent or ended (`WHICH`)"},
-			&cli.StringFlag{Name: "sort", Usage: "by `KEY`: attention, name, cluster, used, size, fullest, rate, time_to_full, cost, spare or last_seen"},
+			&cli.StringFlag{
+				Name: "sort", Usage: "by `KEY`: attention, name, cluster, used, size, fullest, rate, time_to_full, cost, spare or last_seen",
+			},
 		},
 		Action: withServer(func(c *cli.Context, server *api.Server, out io.Writer) error {
 			query := queryOf(c, map[string]string{"cluster": "", "condition": "", "presence": "", "sort": ""})
@@ -109,7 +111,9 @@ func fleetShowCommand() *cli.Command {
 			}
 			fmt.Fprintf(out, "%s is %s, and last reported %s ago. Cluster: %s\n",
 				n.Label(), n.Presence, roughly(max(0, time.Since(n.LastSeen).Seconds())), cmp.Or(n.Cluster, "none"))
-			printStatus(out, api.Status{Version: n.Version, Instance: n.Instance, ObserveOnly: detail.ObserveOnly, Mounts: detail.Mounts, Conditions: detail.Conditions})
+			printStatus(out, api.Status{
+				Version: n.Version, Instance: n.Instance, ObserveOnly: detail.ObserveOnly, Mounts: detail.Mounts, Conditions: detail.Conditions,
+			})
 			return nil
 		}),
 	}

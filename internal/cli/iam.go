@@ -15,7 +15,8 @@ import (
 func iamCommand() *cli.Command {
 	return &cli.Command{
 		Name: "iam", Usage: "print the IAM policy that a settings file needs; needs no agent, root or AWS", ArgsUsage: "[FILE]",
-		Description: "Without FILE, it reads " + settings.DefaultPath + " or else takes the defaults. Settings that were given to init or adopt\n" +
+		Description: "Without FILE, it reads " + settings.DefaultPath +
+			" or else takes the defaults. Settings that were given to init or adopt\n" +
 			"are not in that file: put them there too. For the server's policy, run highwater-server iam.",
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "recover", Usage: "also allow agentctl recover, which can claim any kept volume", DisableDefaultText: true},

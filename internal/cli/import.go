@@ -12,7 +12,8 @@ import (
 
 func importCommand() *cli.Command {
 	return &cli.Command{
-		Name: "import", Usage: "print settings from an ebs-autoscale.json, or Qubole's ebs_upscaling_config; - is standard input", ArgsUsage: "FILE",
+		Name: "import", Usage: "print settings from an ebs-autoscale.json, or Qubole's ebs_upscaling_config; - is standard input",
+		ArgsUsage: "FILE",
 		Action: func(c *cli.Context) error {
 			if c.NArg() != 1 {
 				return usageError(c, errors.New("give one file, such as /etc/ebs-autoscale.json"), false)

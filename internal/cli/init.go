@@ -21,8 +21,14 @@ func initCommand() *cli.Command {
 			&cli.StringFlag{Name: "owner", Usage: "give the mount to `USER[:GROUP]`", DefaultText: "root"},
 			&cli.StringFlag{Name: "mode", Usage: "the mount's octal `MODE`", DefaultText: "0755"},
 			&cli.StringFlag{Name: "device", Usage: "begin on this blank `DISK`, and buy only when it fills"},
-			&cli.StringFlag{Name: "stripes", Usage: "spread the data over `N` volumes, or with auto as many as the instance's EBS bandwidth feeds", DefaultText: "1"},
-			&cli.StringFlag{Name: "instance-store", Usage: "`USE` the instance's blank local disks: scratch fills them before any EBS is bought, cache puts them before EBS"},
+			&cli.StringFlag{
+				Name: "stripes", Usage: "spread the data over `N` volumes, or with auto as many as the instance's EBS bandwidth feeds",
+				DefaultText: "1",
+			},
+			&cli.StringFlag{
+				Name:  "instance-store",
+				Usage: "`USE` the instance's blank local disks: scratch fills them before any EBS is bought, cache puts them before EBS",
+			},
 			timeoutFlag(),
 		}, append(settingFlags(), installerFlags()...)...),
 		Action: func(c *cli.Context) error {

@@ -26,14 +26,16 @@ func TestInstallerLines(t *testing.T) {
 		"-i /hw -d /dev/hwba":           moved(api.Command{Path: "/hw", Device: "/dev/hwba"}),
 		"-m /hw --mode 0775 --keep":     moved(api.Command{Path: "/hw", Keep: true}, "mode=0775"),
 		"/hw -t st1 --volume-iops 3000": moved(api.Command{Path: "/hw"}, "volume.type=st1"),
-		"--mountpoint /hw --volume-iops 4000 --volume-throughput 250 --max-total-created-size 2000 --max-attached-volumes 8 --initial-utilization-threshold 75": moved(
+		"--mountpoint /hw --volume-iops 4000 --volume-throughput 250 --max-total-created-size " +
+			"2000 --max-attached-volumes 8 --initial-utilization-threshold 75": moved(
 			api.Command{Path: "/hw"}, "volume.iops=4000", "volume.throughput=250", "max_size=2000GiB", "max_volumes=8", "max_used=75%"),
 	} {
 		a.prints(a.run("init "+line), 0, "the result")
 		a.received(want)
 	}
 	for line, want := range map[string]string{
-		"-m /hw /other": "both", "-s 20 --size 30G": "leave one out", "-s 0": "too small", "-f zfs": "--file-system", "-s 20 /hw sdc": "too many", "-m": "needs an argument",
+		"-m /hw /other": "both", "-s 20 --size 30G": "leave one out", "-s 0": "too small",
+		"-f zfs": "--file-system", "-s 20 /hw sdc": "too many", "-m": "needs an argument",
 	} {
 		a.fails(a.run("init "+line), want)
 	}
@@ -56,7 +58,8 @@ func TestImportKeepsNotesOutOfTheSettings(t *testing.T) {
 
 func TestCheckSaysWhatTheAgentWillMake(t *testing.T) {
 	a, file := startAgent(t), filepath.Join(t.TempDir(), "agent.yaml")
-	if err := os.WriteFile(file, []byte("mounts: [{path: /hw, create: true, size: 20G, keep: true, owner: yarn, mode: 1777}]"), 0o600); err != nil {
+	if err := os.WriteFile(file,
+		[]byte("mounts: [{path: /hw, create: true, size: 20G, keep: true, owner: yarn, mode: 1777}]"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	a.prints(a.typing("", "config", "check", file), 0, "makes /hw: 20 GiB of xfs, owner yarn, mode 1777. Its volumes outlive")

@@ -166,9 +166,11 @@ func confirmOrphan(c *cli.Context, set api.OrphanSet) error {
 	if c.Bool("yes") {
 		return nil
 	}
-	fmt.Fprintln(w, tagText(fmt.Sprintf("This deletes %s, which %s bought in %s for %s (group %s):", unattached.Extent(set), set.Instance, set.Region, cmp.Or(set.Mount, "a mount"), set.VG)))
+	fmt.Fprintln(w, tagText(fmt.Sprintf("This deletes %s, which %s bought in %s for %s (group %s):",
+		unattached.Extent(set), set.Instance, set.Region, cmp.Or(set.Mount, "a mount"), set.VG)))
 	for _, v := range set.Volumes {
-		fmt.Fprintln(w, tagText(fmt.Sprintf("  %s  %d GiB %s in %s, created %s", v.ID, v.GiB, v.Type, v.Zone, v.Created.UTC().Format("2006-01-02 15:04 MST"))))
+		fmt.Fprintln(w,
+			tagText(fmt.Sprintf("  %s  %d GiB %s in %s, created %s", v.ID, v.GiB, v.Type, v.Zone, v.Created.UTC().Format("2006-01-02 15:04 MST"))))
 	}
 	return confirmDeletion(c, tagText(set.Note))
 }

@@ -30,7 +30,8 @@ func accountWithOrphan(t *testing.T) (*fakeAgent, *fakeaws.Cloud) {
 	}
 	node := cloud.Launch(fakeaws.InstanceSpec{})
 	_, err := node.AddVolume(fakeaws.VolumeSpec{SizeGiB: 100, Tags: map[string]string{
-		ebs.TagManaged: "true", ebs.TagInstance: node.ID, ebs.TagGroup: "vg\tx\ny", ebs.TagMount: "/data\u009b2J\u202e", ebs.TagLifecycle: ebs.Keep,
+		ebs.TagManaged: "true", ebs.TagInstance: node.ID, ebs.TagGroup: "vg\tx\ny",
+		ebs.TagMount: "/data\u009b2J\u202e", ebs.TagLifecycle: ebs.Keep,
 	}})
 	if err != nil {
 		t.Fatal(err)

@@ -30,7 +30,9 @@ func replayCommand() *cli.Command {
 			&cli.StringFlag{Name: "initial", Usage: "the first volume's `SIZE`", DefaultText: "100GiB"},
 			&cli.StringFlag{Name: "latency", Usage: "the `TIME` from an order to usable space", Value: "10s", DefaultText: "10s"},
 			&cli.StringFlag{Name: "strategy", Usage: "`HOW` to grow: auto, attach or modify", DefaultText: "as the settings say, else auto"},
-			&cli.BoolFlag{Name: "shrink", Usage: "give space back, as the setting shrink does on btrfs", DefaultText: "as the settings say, else off"},
+			&cli.BoolFlag{
+				Name: "shrink", Usage: "give space back, as the setting shrink does on btrfs", DefaultText: "as the settings say, else off",
+			},
 			&cli.StringFlag{Name: "config", Usage: "take the settings from `FILE`", DefaultText: "the built-in settings"},
 			&cli.StringFlag{Name: "mount", Usage: "take the settings of the mount at `PATH` in that file"},
 			&cli.StringFlag{Name: "plot", Usage: "draw use against capacity in `FILE.svg`"},
@@ -170,10 +172,12 @@ func printReplay(w io.Writer, r replay.Report, o replay.Options) error {
 	case o.Settings.Shrink:
 		all := len(shrinks)
 		ended := len(slices.DeleteFunc(shrinks, func(s replay.Shrink) bool { return s.CalledOff }))
-		fmt.Fprintf(w, "Highwater would have ended at %.0f GiB. Growths in place: %d. New volumes: %d.\n", r.FinalGiB, kinds[replay.KindModify], kinds[replay.KindAttach])
+		fmt.Fprintf(w, "Highwater would have ended at %.0f GiB. Growths in place: %d. New volumes: %d.\n",
+			r.FinalGiB, kinds[replay.KindModify], kinds[replay.KindAttach])
 		fmt.Fprintf(w, "Shrinks: %d. Volumes released: %d. Shrinks called off by a burst: %d.\n", ended, kinds[replay.KindRelease], all-ended)
 	default:
-		fmt.Fprintf(w, "Highwater would have grown it to %.0f GiB. Growths in place: %d. New volumes: %d.\n", r.FinalGiB, kinds[replay.KindModify], kinds[replay.KindAttach])
+		fmt.Fprintf(w, "Highwater would have grown it to %.0f GiB. Growths in place: %d. New volumes: %d.\n",
+			r.FinalGiB, kinds[replay.KindModify], kinds[replay.KindAttach])
 	}
 	t := newTable(w)
 	fmt.Fprintln(t, "\nPOLICY\tGIB-HOURS\tDOLLARS\t× FLOOR\tFINAL SIZE\tVOLUMES\tFULL\tOVER 90%")
@@ -189,7 +193,8 @@ func printReplay(w io.Writer, r replay.Report, o replay.Options) error {
 	} {
 		// Seconds are rounded up, so that 0 means never.
 		fmt.Fprintf(t, "%s\t%.0f\t%.2f\t%.2f\t%.0f GiB\t%d\t%.0f s\t%.0f s\n",
-			row.name, row.GiBHours, row.Dollars, row.CostOverFloor, row.FinalGiB, row.Volumes, math.Ceil(row.SecondsFull), math.Ceil(row.SecondsOver90))
+			row.name, row.GiBHours, row.Dollars, row.CostOverFloor, row.FinalGiB,
+			row.Volumes, math.Ceil(row.SecondsFull), math.Ceil(row.SecondsOver90))
 	}
 	if err := t.Flush(); err != nil {
 		return err

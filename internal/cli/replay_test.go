@@ -21,11 +21,13 @@ func replayed(t *testing.T, flags string) (r replay.Report) {
 
 func TestReplayPrintsTheComparison(t *testing.T) {
 	a, plot := &fakeAgent{T: t}, filepath.Join(t.TempDir(), "day.svg")
-	a.prints(a.run("replay "+sampleTrace+" --plot "+plot), 0, "1441 readings", "Highwater  ", "Fixed disk", "Qubole (model)", "Floor", "models of those tools' rules")
+	a.prints(a.run("replay "+sampleTrace+" --plot "+plot), 0, "1441 readings",
+		"Highwater  ", "Fixed disk", "Qubole (model)", "Floor", "models of those tools' rules")
 	if svg, err := os.ReadFile(plot); err != nil || !strings.Contains(string(svg), "Highwater on worker-day.csv") {
 		t.Errorf("got %.200s, %v", svg, err)
 	}
-	a.prints(a.typing("0,1\n3600,2\n", "replay", "-", "--unit", "GiB", "--json"), 0, `"changes": []`, `"gib_hours": 100,`, `"peak_used_bytes": 2147483648`)
+	a.prints(a.typing("0,1\n3600,2\n", "replay", "-", "--unit", "GiB", "--json"),
+		0, `"changes": []`, `"gib_hours": 100,`, `"peak_used_bytes": 2147483648`)
 	a.prints(a.typing("0,400G\n60,400G\n", "replay", "-"), 0, "starts at 500 GiB", "Note: The trace starts with 400 GiB")
 }
 
@@ -44,7 +46,8 @@ func TestReplayFlags(t *testing.T) {
 
 func TestReplayTakesAMountsSettings(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "agent.yaml")
-	const defaults, one, two = "defaults: {max_size: 200GiB}\n", "mounts:\n- {path: /a, max_size: 300GiB}\n", "- {path: /b, max_size: 400GiB}\n"
+	const defaults = "defaults: {max_size: 200GiB}\n"
+	const one, two = "mounts:\n- {path: /a, max_size: 300GiB}\n", "- {path: /b, max_size: 400GiB}\n"
 	for _, c := range []struct {
 		yaml, flags string
 		want        float64
@@ -53,7 +56,8 @@ func TestReplayTakesAMountsSettings(t *testing.T) {
 			t.Fatal(err)
 		}
 		r := replayed(t, "--config "+file+" "+c.flags)
-		if r.FinalGiB != c.want || r.SecondsFull == 0 || !slices.ContainsFunc(r.Notes, func(n string) bool { return strings.Contains(n, "max_size") }) {
+		if r.FinalGiB != c.want || r.SecondsFull == 0 ||
+			!slices.ContainsFunc(r.Notes, func(n string) bool { return strings.Contains(n, "max_size") }) {
 			t.Errorf("%+v: got %v GiB and %q", c, r.FinalGiB, r.Notes)
 		}
 	}

@@ -31,12 +31,18 @@ func TestStatusShowsSpareSpaceAndLayouts(t *testing.T) {
 		t.Errorf("nothing is spare or striped, but got %s", o.out)
 	}
 	for want, m := range map[string]api.Mount{
-		"50 GiB  4.00     no: XFS cannot shrink":            {Spare: &api.Spare{Bytes: 50 * api.GiB, MonthlyCost: 4, Blocked: "XFS cannot shrink"}},
-		"yes, with agentctl shrink":                         {Spare: &api.Spare{Bytes: api.GiB}},
-		"yes, the agent does so":                            {Spare: &api.Spare{Bytes: api.GiB, Automatic: true}},
-		"/hw begins on 600 GiB of instance store (2 disks)": {InstanceStore: &api.InstanceStore{Use: api.StoreScratch, Disks: 2, Bytes: 600 * api.GiB}},
-		"sets of 4 volumes, and has a write-through cache":  {Stripes: 4, InstanceStore: &api.InstanceStore{Use: api.StoreCache, Disks: 1, Bytes: api.GiB}},
-		"no instance store now for its cache":               {InstanceStore: &api.InstanceStore{Use: api.StoreCache}},
+		"50 GiB  4.00     no: XFS cannot shrink": {
+			Spare: &api.Spare{Bytes: 50 * api.GiB, MonthlyCost: 4, Blocked: "XFS cannot shrink"},
+		},
+		"yes, with agentctl shrink": {Spare: &api.Spare{Bytes: api.GiB}},
+		"yes, the agent does so":    {Spare: &api.Spare{Bytes: api.GiB, Automatic: true}},
+		"/hw begins on 600 GiB of instance store (2 disks)": {
+			InstanceStore: &api.InstanceStore{Use: api.StoreScratch, Disks: 2, Bytes: 600 * api.GiB},
+		},
+		"sets of 4 volumes, and has a write-through cache": {
+			Stripes: 4, InstanceStore: &api.InstanceStore{Use: api.StoreCache, Disks: 1, Bytes: api.GiB},
+		},
+		"no instance store now for its cache": {InstanceStore: &api.InstanceStore{Use: api.StoreCache}},
 	} {
 		m.Path = "/hw"
 		a.status.Mounts = []api.Mount{m}
@@ -47,7 +53,9 @@ func TestStatusShowsSpareSpaceAndLayouts(t *testing.T) {
 func TestStatusExitsAsAMonitoringPlugin(t *testing.T) {
 	a := startAgent(t)
 	for code, severity := range []api.Severity{api.Info, api.Warning, api.Critical} {
-		a.status.Mounts = []api.Mount{{Path: "/fine"}, {Path: "/hw", Conditions: []api.Condition{{Severity: severity, Cause: "the cause", Cure: "the cure"}}}}
+		a.status.Mounts = []api.Mount{
+			{Path: "/fine"}, {Path: "/hw", Conditions: []api.Condition{{Severity: severity, Cause: "the cause", Cure: "the cure"}}},
+		}
 		a.prints(a.run("status"), code, "the cause", "the cure")
 		a.prints(a.run("status --json"), code, `"the cause"`)
 		a.prints(a.run("status /fine"), 0, "/fine")

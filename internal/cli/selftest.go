@@ -50,7 +50,9 @@ func runSelfTest(c *cli.Context) error {
 	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
 	quiet := context.AfterFunc(ctx, func() { say("Interrupted: removing the mount once this step ends") })
-	test := selftest.Test{Agent: client(c), Parent: settings.Resolve("/mnt"), Filesystem: strings.ToLower(c.String("fs")), Timeout: timeout, Say: say}
+	test := selftest.Test{
+		Agent: client(c), Parent: settings.Resolve("/mnt"), Filesystem: strings.ToLower(c.String("fs")), Timeout: timeout, Say: say,
+	}
 	report, err := test.Run(ctx)
 	quiet()
 	mu.Lock()

@@ -13,7 +13,8 @@ const sampleQueries = "../../testdata/queries-day.csv"
 func TestWarehouseSize(t *testing.T) {
 	a := &fakeAgent{T: t}
 	a.prints(a.run("warehouse size --concurrency 20 --json"), 0, `"size": "Medium"`, `"executors": 20`, `"groups": 1`)
-	a.prints(a.run("warehouse size --engine Impala --concurrency 7 --hot-data 6TB"), 0, "Large: 40 executors a group, and 1 to 3 groups", "decided by --hot-data", "slots: 3")
+	a.prints(a.run("warehouse size --engine Impala --concurrency 7 --hot-data 6TB"), 0,
+		"Large: 40 executors a group, and 1 to 3 groups", "decided by --hot-data", "slots: 3")
 	a.prints(a.run("warehouse size --query-memory 1TB --executor-memory 512G"), 0, "X-Small")
 	a.prints(a.run("warehouse size --disk-bandwidth 15GB/s --scan 100GB --scan-time 20"), 0, "Medium", "decided by --disk-bandwidth")
 	for line, text := range map[string]string{

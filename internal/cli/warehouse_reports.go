@@ -237,7 +237,8 @@ func printDecisions(out io.Writer, decisions []api.WarehouseDecision) error {
 		if d.ObserveOnly {
 			actions = "none (observe-only)"
 		}
-		fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\n", d.Time.Local().Format(time.DateTime), demandCells(d.Inputs.Demand), groups, cmp.Or(actions, "-"), d.Reason)
+		fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\n",
+			d.Time.Local().Format(time.DateTime), demandCells(d.Inputs.Demand), groups, cmp.Or(actions, "-"), d.Reason)
 	}
 	return t.Flush()
 }

@@ -82,7 +82,8 @@ func runWarehouseSimulate(c *cli.Context) error {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	if decisions := queries[len(queries)-1].Arrival / rules.Interval; decisions > warehouse.MaxSimulated/(10*time.Second) {
-		return fmt.Errorf("--interval: %s makes %d decisions, and the limit is 3456000: give a longer one, or a shorter log", rules.Interval, int64(decisions))
+		return fmt.Errorf("--interval: %s makes %d decisions, and the limit is 3456000: give a longer one, or a shorter log",
+			rules.Interval, int64(decisions))
 	}
 	report, labels := simulationReport{Notes: append([]string{}, notes...)}, []string(nil)
 	for _, rules.Policy = range policies {
@@ -160,16 +161,19 @@ func policyLabel(r warehouse.Rules) string {
 
 func simulationNotes(c *cli.Context, r warehouse.Rules, outcomes []warehouse.Outcome) (notes []string) {
 	for i, flag := range []string{"target-wait", "headroom", "wait"} {
-		if owner := []warehouse.Policy{warehouse.Adaptive, warehouse.Headroom, warehouse.WaitTime}[i]; c.IsSet(flag) && len(outcomes) == 1 && owner != r.Policy {
+		if owner := []warehouse.Policy{warehouse.Adaptive, warehouse.Headroom, warehouse.WaitTime}[i]; c.IsSet(flag) &&
+			len(outcomes) == 1 && owner != r.Policy {
 			notes = append(notes, fmt.Sprintf("--%s is for the %s policy, and changed nothing.", flag, owner))
 		}
 	}
 	for _, o := range outcomes {
 		switch {
 		case o.SecondsCapped > o.Seconds/20:
-			notes = append(notes, fmt.Sprintf("Under %s, queries waited at the maximum of groups for %.0f%% of the time: try a higher --max.", o.Policy, 100*o.SecondsCapped/o.Seconds))
+			notes = append(notes, fmt.Sprintf("Under %s, queries waited at the maximum of groups for %.0f%% of the time: try a higher --max.",
+				o.Policy, 100*o.SecondsCapped/o.Seconds))
 		case o.Policy == warehouse.Adaptive && o.MeanWait > 2*r.TargetWait.Seconds():
-			notes = append(notes, "The mean wait is over twice adaptive's target. Sudden bursts and resumes wait for a start: try a higher --min, or a longer --suspend.")
+			notes = append(notes,
+				"The mean wait is over twice adaptive's target. Sudden bursts and resumes wait for a start: try a higher --min, or a longer --suspend.")
 		}
 	}
 	return notes
@@ -181,11 +185,13 @@ func printSimulation(w io.Writer, r warehouse.Rules, labels []string, report sim
 		suspend = fmt.Sprintf("suspends after %g s idle", r.Suspend.Seconds())
 	}
 	fmt.Fprintf(w, "Queries in the log: %d, over %s.\n", report.Queries, roughly(report.Seconds))
-	fmt.Fprintf(w, "The warehouse has %d to %d groups, and %s. Slots in a group: %d. A start takes %g s.\n", r.Min, r.Max, suspend, r.Slots, r.StartTime.Seconds())
+	fmt.Fprintf(w, "The warehouse has %d to %d groups, and %s. Slots in a group: %d. A start takes %g s.\n",
+		r.Min, r.Max, suspend, r.Slots, r.StartTime.Seconds())
 	t := newTable(w)
 	fmt.Fprintln(t, "\nPOLICY\tGROUP-HOURS\tMEAN WAIT\tP95 WAIT\tLONGEST\tGROUPS STARTED\tPEAK GROUPS")
 	for i, o := range report.Policies {
-		fmt.Fprintf(t, "%s\t%.1f\t%.1f s\t%.0f s\t%.0f s\t%d\t%d\n", labels[i], o.GroupHours, o.MeanWait, o.P95Wait, o.MaxWait, o.GroupsStarted, o.PeakGroups)
+		fmt.Fprintf(t, "%s\t%.1f\t%.1f s\t%.0f s\t%.0f s\t%d\t%d\n",
+			labels[i], o.GroupHours, o.MeanWait, o.P95Wait, o.MaxWait, o.GroupsStarted, o.PeakGroups)
 	}
 	if err := t.Flush(); err != nil {
 		return err

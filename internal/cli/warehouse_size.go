@@ -21,7 +21,9 @@ func warehouseSize() *cli.Command {
 		Name: "size", Usage: "recommend a size and a range of groups; needs no server",
 		Description: "A query runs in one group, so every need but concurrency is asked of each group. GB means GiB.",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Category: needs, Name: "engine", Usage: "the engine's `NAME`: hive, impala, impala-legacy, trino or tajo", DefaultText: "hive"},
+			&cli.StringFlag{
+				Category: needs, Name: "engine", Usage: "the engine's `NAME`: hive, impala, impala-legacy, trino or tajo", DefaultText: "hive",
+			},
 			&cli.StringFlag{Category: needs, Name: "concurrency", Usage: "the `NUMBER` of queries at once, at the peak"},
 			&cli.StringFlag{Category: needs, Name: "query-memory", Usage: "the `SIZE` of memory that the largest query takes"},
 			&cli.StringFlag{Category: needs, Name: "hot-data", Usage: "the `SIZE` of the data that should stay in cache"},
@@ -129,7 +131,8 @@ func printAdvice(w io.Writer, a warehouse.Advice) error {
 	if _, err := warehouse.ParseSize(a.Size); err != nil {
 		size = fmt.Sprint("executors: ", a.Executors)
 	}
-	fmt.Fprintf(w, "\nIn the warehouse's settings:\n  %s\n  slots: %d\n  min_groups: %d\n  max_groups: %d\n", size, a.Slots, a.MinGroups, a.MaxGroups)
+	fmt.Fprintf(w, "\nIn the warehouse's settings:\n  %s\n  slots: %d\n  min_groups: %d\n  max_groups: %d\n",
+		size, a.Slots, a.MinGroups, a.MaxGroups)
 	for _, note := range a.Notes {
 		fmt.Fprintf(w, "\nNote: %s\n", note)
 	}

@@ -104,7 +104,8 @@ func TestANodeIsKeptToItsOwn(t *testing.T) {
 		"ModifyInstanceAttribute&InstanceId=ME&GroupId.1=sg-012345": "",
 	} {
 		for name, node := range map[string]iam.Node{
-			"default": {Modify: true}, "recover": {Modify: true, Recover: true}, "adopted": {Modify: true, ModifyAdopted: true}, "observing": {ObserveOnly: true},
+			"default": {Modify: true}, "recover": {Modify: true, Recover: true},
+			"adopted": {Modify: true, ModifyAdopted: true}, "observing": {ObserveOnly: true},
 		} {
 			synctest.Test(t, func(t *testing.T) {
 				if got, want := tries(node, call), strings.Contains(allowedUnder, name); got != want {
@@ -126,7 +127,8 @@ func tries(node iam.Node, call string) bool {
 	}
 	call = strings.NewReplacer(
 		"MINE", volume(me, ebs.Scratch), "SCRATCH", volume(other, ebs.Scratch), "KEPT", volume(other, ebs.Keep),
-		"FOREIGN", must(me.AddVolume(fakeaws.VolumeSpec{SizeGiB: 1})).ID, "MY_ARN", me.ARN(), "ITS_ARN", other.ARN(), "ME", me.ID, "OTHER", other.ID,
+		"FOREIGN", must(me.AddVolume(fakeaws.VolumeSpec{SizeGiB: 1})).ID, "MY_ARN",
+		me.ARN(), "ITS_ARN", other.ARN(), "ME", me.ID, "OTHER", other.ID,
 	).Replace(call)
 	reply := must(me.Client().PostForm("http://127.0.0.1/", must(url.ParseQuery("Version=2016-11-15&Action="+call))))
 	defer reply.Body.Close()

@@ -35,8 +35,10 @@ func man(pages []page) string {
 	if program.Name == "highwater-server" {
 		settings, doc = "server", program.Name
 	}
-	fmt.Fprintf(&b, ".SH FILES\n.TP\n.I /etc/highwater/%s.yaml\nThe %[1]s's settings.\n.TP\n.I /usr/share/doc/%s/README.md\nThe manual.\n", settings, roff(doc))
-	others := slices.DeleteFunc([]string{"agentctl", "highwater-agent", "highwater-server", "lvm"}, func(name string) bool { return name == program.Name })
+	fmt.Fprintf(&b, ".SH FILES\n.TP\n.I /etc/highwater/%s.yaml\nThe %[1]s's settings.\n.TP\n.I /usr/share/doc/%s/README.md\nThe manual.\n",
+		settings, roff(doc))
+	others := slices.DeleteFunc([]string{"agentctl", "highwater-agent", "highwater-server", "lvm"},
+		func(name string) bool { return name == program.Name })
 	fmt.Fprintf(&b, ".SH SEE ALSO\n\\fB%s\\fR(8)\n", strings.Join(others, "\\fR(8), \\fB"))
 	return b.String()
 }

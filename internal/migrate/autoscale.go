@@ -73,7 +73,8 @@ func autoscaleFile(values map[string]Value) (*Plan, error) {
 		return nil, err
 	}
 	p.Settings["volume.instance_tags"] = "true"
-	p.note(Value{Name: "volume.instance_tags"}, "copies the instance's tags as before, and needs ec2:DescribeInstances: agentctl iam FILE prints the policy")
+	p.note(Value{Name: "volume.instance_tags"},
+		"copies the instance's tags as before, and needs ec2:DescribeInstances: agentctl iam FILE prints the policy")
 	return p, nil
 }
 
@@ -112,7 +113,8 @@ func threshold(p *Plan, v Value) error {
 		return err
 	}
 	if p.setMaxUsed(v, percent); percent < 90 {
-		p.note(v, "as max_used it holds for good, not only for the first three volumes; the default, 90%%, costs less and still grows early for a fast writer")
+		p.note(v, "as max_used it holds for good, not only for the first three volumes; "+
+			"the default, 90%%, costs less and still grows early for a fast writer")
 	}
 	return nil
 }

@@ -28,7 +28,8 @@ func Import(r io.Reader) (*Plan, error) {
 		return nil, err
 	}
 	if found := findUpscaling("", root); len(found) > 1 {
-		return nil, fmt.Errorf("there are %d upscaling settings, the first two at %.200q and %.200q: give one cluster at a time", len(found), found[0].where, found[1].where)
+		return nil, fmt.Errorf("there are %d upscaling settings, the first two at %.200q and %.200q: give one cluster at a time",
+			len(found), found[0].where, found[1].where)
 	} else if len(found) == 1 {
 		return qubole(found[0])
 	}

@@ -73,29 +73,40 @@ func TestAutoscaleFilesAsPeopleSaveThem(t *testing.T) {
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	for _, text := range []string{
 		clean, utf16, "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
-		strings.NewReplacer(`"4000"`, "4000.0", `"8000"`, `"8000 GB"`, `"50"`, `" 50% "`, `: 1}`, `: true}`, `docker"`, `docker/"`).Replace(clean),
-		strings.NewReplacer("limits", "Limits", "max_ebs_volume_count", "MAX-EBS-VOLUME-COUNT", "gp3", "GP3", "lvm.ext4", "LVM.EXT4").Replace(clean),
+		strings.NewReplacer(`"4000"`, "4000.0", `"8000"`, `"8000 GB"`, `"50"`, `" 50% "`,
+			`: 1}`, `: true}`, `docker"`, `docker/"`).Replace(clean),
+		strings.NewReplacer("limits", "Limits", "max_ebs_volume_count",
+			"MAX-EBS-VOLUME-COUNT", "gp3", "GP3", "lvm.ext4", "LVM.EXT4").Replace(clean),
 	} {
-		expect(t, text, "/var/lib/docker", implied+"filesystem=ext4 max_size=8000GiB max_used=50% max_volumes=16 volume.type=gp3 volume.iops=4000 volume.throughput=250 volume.encrypted=true",
+		expect(t, text, "/var/lib/docker",
+			implied+
+				"filesystem=ext4 max_size=8000GiB max_used=50% max_volumes=16 "+
+				"volume.type=gp3 volume.iops=4000 volume.throughput=250 volume.encrypted=true",
 			"min_ebs_volume_size: no equal", "detection_interval: no equal", "log_file: no equal", "first three volumes")
 	}
 }
 
 func TestWhatAutoscaleIgnoresOrFillsIn(t *testing.T) {
-	expect(t, `{"volume": {"type": "st1", "iops": 3000, "throughput": 125, "encrypted": 0}}`, "", implied+"volume.type=st1 volume.encrypted=false", "volume.iops: left out")
+	expect(t, `{"volume": {"type": "st1", "iops": 3000, "throughput": 125, "encrypted": 0}}`,
+		"", implied+"volume.type=st1 volume.encrypted=false", "volume.iops: left out")
 	expect(t, `{"volume": {"type": "io2", "throughput": 125}}`, "", implied+"volume.type=io2 volume.iops=3000", "need IOPS")
-	expect(t, `{"mountpoint": "/a: #b", "volume": {"throughput": "%%VOLUMETHROUGHPUT%%", "iops": ""}, "colour": 1}`, "/a: #b", implied, "never filled", `"colour": not a key`)
-	expect(t, `{"filesystem": "btrfs", "limits": {"initial_utilization_threshold": 100}}`, "", implied+"filesystem=btrfs max_used=99%", "cannot be adopted", "so it is 99%")
+	expect(t, `{"mountpoint": "/a: #b", "volume": {"throughput": "%%VOLUMETHROUGHPUT%%", "iops": ""}, "colour": 1}`,
+		"/a: #b", implied, "never filled", `"colour": not a key`)
+	expect(t, `{"filesystem": "btrfs", "limits": {"initial_utilization_threshold": 100}}`,
+		"", implied+"filesystem=btrfs max_used=99%", "cannot be adopted", "so it is 99%")
 }
 
 func TestQuboleBareOrNested(t *testing.T) {
 	const config, bare = `{"max_ebs_volume_count": 5, "percent_free_space_threshold": 25.0}`, "max_volumes=5 max_used=75% "
-	for _, text := range []string{config, `{"ebs_upscaling_config": ` + config + `}`, `"ebs_upscaling_config": ` + config + ",\n", `[{"upscaling_config": [` + config + `]}]`} {
+	for _, text := range []string{config, `{"ebs_upscaling_config": ` + config +
+		`}`, `"ebs_upscaling_config": ` + config + ",\n", `[{"upscaling_config": [` + config + `]}]`} {
 		expect(t, text, "", bare, "set max_size")
 	}
 	const whole = bare + "size=200GiB max_size=500GiB volume.type=gp2"
 	expect(t, sample(t, "qubole.json"), "", whole, "absolute_free_space_threshold: no equal", "sampling_window: no equal")
-	expect(t, `{"cluster_info": {"tags": {"Team": "a", "team": "b"}, "datadisk": {"count": 2, "size": [100, "GB"], "type": "gp2", "encryption": true, "ebs_upscaling_config": `+config+`}}}`,
+	expect(t,
+		`{"cluster_info": {"tags": {"Team": "a", "team": "b"}, "datadisk": {"count": 2, "size": `+
+			`[100, "GB"], "type": "gp2", "encryption": true, "ebs_upscaling_config": `+config+`}}}`,
 		"", whole+" volume.encrypted=true")
 }
 

@@ -89,7 +89,9 @@ func (t *table) sizeUnit(name string) float64 {
 }
 
 func isMissing(cell string) bool {
-	return !numeric(cell) && slices.Contains([]string{"", "-", "--", "–", "—", "nan", "inf", "+inf", "na", "n/a", "#n/a", "null", "none", "nil", "undefined", `\n`}, strings.ToLower(cell))
+	return !numeric(cell) && slices.Contains([]string{
+		"", "-", "--", "–", "—", "nan", "inf", "+inf", "na", "n/a", "#n/a", "null", "none", "nil", "undefined", `\n`,
+	}, strings.ToLower(cell))
 }
 
 func (t *table) readRows(text string, l layout) error {
@@ -215,7 +217,8 @@ func (t *table) check() error {
 	if n := len(t.points); n > 1 && t.times.unit == 0 && t.times.decimal != 0 &&
 		!slices.ContainsFunc(t.points, func(p Point) bool { return p.At < year2000 || p.At > year2100 }) &&
 		max(t.points[n-1].At-t.points[0].At, t.points[0].At-t.points[n-1].At) < float64(n-1) {
-		return fmt.Errorf(`line %d: %g could be seconds or a spreadsheet's date: name the column "seconds" or "days"`, t.places[0], t.points[0].At)
+		return fmt.Errorf(`line %d: %g could be seconds or a spreadsheet's date: name the column "seconds" or "days"`,
+			t.places[0], t.points[0].At)
 	}
 	if t.decimalUnit != "" {
 		t.note("Sizes in %s were read as powers of 1,024, as in GiB.", strings.ToUpper(t.decimalUnit))

@@ -133,7 +133,8 @@ func TestThePolicyKnowsNoFuture(t *testing.T) {
 
 func TestModifyNeverAttaches(t *testing.T) {
 	changes, _ := replay.Highwater(burstsOf(rand.New(rand.NewPCG(2, 2)), 125), withDefaults(t, trend.Modify, 10*time.Second))
-	if checkAllowed(t, changes); len(changes) == 0 || slices.ContainsFunc(changes, func(c replay.Change) bool { return c.Kind != replay.KindModify }) {
+	if checkAllowed(t, changes); len(changes) == 0 ||
+		slices.ContainsFunc(changes, func(c replay.Change) bool { return c.Kind != replay.KindModify }) {
 		t.Errorf("%+v", changes)
 	}
 }

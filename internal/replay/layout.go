@@ -65,7 +65,8 @@ func findColumns(text, column string) (layout, error) {
 	if first < 0 {
 		const fix = "write rows like 2026-01-31T15:04:05Z,1073741824"
 		if i := slices.IndexFunc(head, func(r row) bool { return numeric(r.cells[0]) }); i >= 0 {
-			return layout{}, fmt.Errorf("line %d: %.60q is not a time and a size: %s", head[i].line, strings.Join(head[i].cells, string(separator)), fix)
+			return layout{}, fmt.Errorf("line %d: %.60q is not a time and a size: %s",
+				head[i].line, strings.Join(head[i].cells, string(separator)), fix)
 		}
 		return layout{}, fmt.Errorf("no row near the top has a time and a size: %s", fix)
 	}

@@ -51,7 +51,8 @@ func Plot(name string, t Trace, r Report) []byte {
 	steps = append(steps, Point{r.Seconds, steps[len(steps)-1].Used})
 
 	c := &chart{seconds: r.Seconds}
-	c.add(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="sans-serif" font-size="13" fill="#222">`, plotWidth, plotHeight)
+	c.add(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" `+
+		`font-family="sans-serif" font-size="13" fill="#222">`, plotWidth, plotHeight)
 	title := "Highwater on " + svgText(name)
 	c.add(`<title>%s</title><rect width="100%%" height="100%%" fill="#fff"/>`, title)
 	c.add(`<text x="%d" y="30" font-size="18" font-weight="bold">%s</text>`, left, title)
@@ -112,7 +113,8 @@ func (c *chart) sizeAxis(highest float64) {
 	c.bytes = ticks * step * unit
 	for i := 0.0; i <= ticks; i++ {
 		y := c.y(i * step * unit)
-		c.add(`<path d="M%d %.1fH%d" stroke="#e4e4e4"/><text x="%d" y="%.1f" text-anchor="end">%s</text>`, left, y, right, left-8, y+4, tickLabel(i*step))
+		c.add(`<path d="M%d %.1fH%d" stroke="#e4e4e4"/><text x="%d" y="%.1f" text-anchor="end">%s</text>`,
+			left, y, right, left-8, y+4, tickLabel(i*step))
 	}
 	c.add(`<text transform="translate(22 %d) rotate(-90)" text-anchor="middle">%s</text>`, (top+bottom)/2, name)
 }
@@ -130,7 +132,8 @@ func (c *chart) timeAxis() {
 	step := roundStep(c.seconds / unit / 13)
 	for i := 0.0; i*step*unit <= c.seconds; i++ {
 		x := c.x(i * step * unit)
-		c.add(`<path d="M%.1f %dv5" stroke="#888"/><text x="%.1[1]f" y="%[3]d" text-anchor="middle">%s</text>`, x, bottom, bottom+20, tickLabel(i*step))
+		c.add(`<path d="M%.1f %dv5" stroke="#888"/><text x="%.1[1]f" y="%[3]d" text-anchor="middle">%s</text>`,
+			x, bottom, bottom+20, tickLabel(i*step))
 	}
 	c.add(`<path d="M%d %dH%d" stroke="#888"/>`, left, bottom, right)
 	c.add(`<text x="%d" y="%d" text-anchor="middle">%s from the start</text>`, (left+right)/2, bottom+44, name)
@@ -179,7 +182,8 @@ func (c *chart) releasing(steps Trace, r Report) {
 	for _, s := range r.Shrinks() {
 		size, x := sizeAt(steps, s.From), c.x(s.From)
 		y := c.y(size + float64(s.GiB)*api.GiB)
-		c.add(`<rect x="%.1f" y="%.1f" width="%.1f" height="%.1f" fill="#cc79a7" fill-opacity="0.3"><title>billed but unusable: %d GiB</title></rect>`,
+		c.add(
+			`<rect x="%.1f" y="%.1f" width="%.1f" height="%.1f" fill="#cc79a7" fill-opacity="0.3"><title>billed but unusable: %d GiB</title></rect>`,
 			x, y, c.x(min(s.To, c.seconds))-x, c.y(size)-y, s.GiB)
 	}
 }
@@ -193,7 +197,8 @@ func (c *chart) changes(steps Trace, changes []Change, calledOff []CalledOff) {
 			at = change.Ordered
 		}
 		seen[change.Kind]++
-		c.mark(change.Kind, c.x(at), c.y(sizeAt(steps, at)), fmt.Sprintf("%s: volume %d, %+d GiB, ordered at %.0f s", change.Kind, change.Volume, change.GiB, change.Ordered))
+		c.mark(change.Kind, c.x(at), c.y(sizeAt(steps, at)),
+			fmt.Sprintf("%s: volume %d, %+d GiB, ordered at %.0f s", change.Kind, change.Volume, change.GiB, change.Ordered))
 	}
 	gap := 48.0
 	for _, off := range calledOff {
@@ -212,7 +217,9 @@ func (c *chart) changes(steps Trace, changes []Change, calledOff []CalledOff) {
 		c.add(`<path d="M%.0f %dh22" %s/>`, x, y, line[1])
 		label(line[0])
 	}
-	for _, kind := range [][2]string{{KindAttach, "attached"}, {KindModify, "grown in place"}, {KindRelease, "released"}, {kindCalledOff, "called off"}} {
+	for _, kind := range [][2]string{
+		{KindAttach, "attached"}, {KindModify, "grown in place"}, {KindRelease, "released"}, {kindCalledOff, "called off"},
+	} {
 		if n := seen[kind[0]]; n > 0 {
 			c.mark(kind[0], x+16, y, kind[1])
 			label(fmt.Sprintf("%s (%d)", kind[1], n))
@@ -225,5 +232,6 @@ func (c *chart) mark(kind string, x, y float64, tip string) {
 		KindAttach: `m-4 3h8l-4-8z" fill="#d55e00`, KindRelease: `m-4-3h8l-4 8z" fill="#cc79a7`,
 		kindCalledOff: `m-4-4l8 8m0-8l-8 8" stroke-width="2" stroke="#a02060`,
 	}
-	c.add(`<path d="M%.1f %.1f%s"><title>%s</title></path>`, x, y, cmp.Or(shapes[kind], `m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0" fill="#009e73`), tip)
+	c.add(`<path d="M%.1f %.1f%s"><title>%s</title></path>`,
+		x, y, cmp.Or(shapes[kind], `m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0" fill="#009e73`), tip)
 }

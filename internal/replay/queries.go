@@ -84,7 +84,8 @@ func (l *logReader) readRows(text string) error {
 	var footer error // a row of words is a mistake only if queries follow it
 	footerLine, missing, bare, width := 0, 0, false, len(l.header.cells)
 	for r := range rows(text, l.separator) {
-		if len(r.cells) <= max(l.arrival, l.run, width-1)+1 && slices.ContainsFunc(r.cells, func(c string) bool { return numeric(c) && swallowsRows(c, l.separator) }) {
+		if len(r.cells) <= max(l.arrival, l.run, width-1)+1 &&
+			slices.ContainsFunc(r.cells, func(c string) bool { return numeric(c) && swallowsRows(c, l.separator) }) {
 			return fmt.Errorf("line %d: a quote is not closed: close it or remove it", r.line)
 		}
 		if r.comment || r.line <= l.top {
@@ -210,12 +211,15 @@ func (l *logReader) sorted() ([]warehouse.Query, error) {
 	slices.SortFunc(l.queries, func(a, b logQuery) int { return cmp.Or(cmp.Compare(a.arrival, b.arrival), direction*byLine(a, b)) })
 	first, last := l.queries[0], l.queries[len(l.queries)-1]
 	if days := (last.arrival - first.arrival) / day; days > MaxDays || math.IsNaN(days) {
-		return nil, fmt.Errorf("line %d is %.6g days after line %d, and a log may span at most %d: export a shorter range, or check the unit of the arrivals",
+		return nil, fmt.Errorf(
+			"line %d is %.6g days after line %d, and a log may span at most %d: export a shorter range, or check the unit of the arrivals",
 			last.line, days, first.line, MaxDays)
 	}
 	const year2000, year2100 = 36526, 73051 // in a spreadsheet's count of days
-	if n := float64(len(l.queries)); l.arrivals.unit == 0 && l.arrivals.decimal != 0 && first.arrival > year2000 && last.arrival < year2100 && last.arrival-first.arrival < n-1 {
-		return nil, fmt.Errorf(`line %d: %g could be seconds or a spreadsheet's date: name the column "arrival_seconds" or "arrival_days"`, first.line, first.arrival)
+	if n := float64(len(l.queries)); l.arrivals.unit == 0 && l.arrivals.decimal != 0 &&
+		first.arrival > year2000 && last.arrival < year2100 && last.arrival-first.arrival < n-1 {
+		return nil, fmt.Errorf(`line %d: %g could be seconds or a spreadsheet's date: name the column "arrival_seconds" or "arrival_days"`,
+			first.line, first.arrival)
 	}
 	// A log that counts from its own start keeps that. Any other begins with the minute of its first query.
 	start := 0.0
@@ -224,7 +228,9 @@ func (l *logReader) sorted() ([]warehouse.Query, error) {
 	}
 	queries := make([]warehouse.Query, len(l.queries))
 	for i, q := range l.queries { // a Unix time in a float is little finer than this
-		queries[i] = warehouse.Query{Arrival: duration(q.arrival - start).Round(10 * time.Microsecond), Run: duration(q.run).Round(10 * time.Microsecond)}
+		queries[i] = warehouse.Query{
+			Arrival: duration(q.arrival - start).Round(10 * time.Microsecond), Run: duration(q.run).Round(10 * time.Microsecond),
+		}
 	}
 	return queries, nil
 }

@@ -30,12 +30,14 @@ func logWords(name string) []string {
 // role is what a column's name says it holds, and how surely: of two that claim a role, the surer has it.
 func role(name string) (kind string, sureness int) {
 	switch w := logWords(name); {
-	case hasAny(w, "arrival", "arrivals", "arrive", "arrived", "arrivaltime", "submit", "submitted", "submission", "create", "created", "creation"):
+	case hasAny(w, "arrival", "arrivals", "arrive", "arrived", "arrivaltime",
+		"submit", "submitted", "submission", "create", "created", "creation"):
 		if hasAny(w, "by", "user", "inter", "gap") {
 			return "", 0
 		}
 		return "arrival", 3
-	case hasAny(w, "queue", "queued", "queueing", "wait", "waiting", "cpu", "planning", "compilation", "analysis", "id", "bytes", "rows", "status", "state"):
+	case hasAny(w, "queue", "queued", "queueing", "wait", "waiting", "cpu",
+		"planning", "compilation", "analysis", "id", "bytes", "rows", "status", "state"):
 		return "", 0
 	case hasAny(w, "start", "started", "starttime", "begin"):
 		return "arrival", 2
@@ -167,7 +169,8 @@ func (l *logLayout) column(data row, given string, claims []int, flag, what stri
 	if given == "" {
 		return 0, fmt.Errorf("it is not clear which column is a query's %s: give %s with %s", what, flag, choices)
 	}
-	if i := slices.IndexFunc(l.header.cells, func(c string) bool { return slices.Equal(logWords(c), logWords(given)) || strings.EqualFold(c, given) }); i >= 0 {
+	if i := slices.IndexFunc(l.header.cells,
+		func(c string) bool { return slices.Equal(logWords(c), logWords(given)) || strings.EqualFold(c, given) }); i >= 0 {
 		return i, nil
 	}
 	if n, err := strconv.Atoi(given); err == nil && n >= 1 && n <= width {

@@ -26,7 +26,8 @@ func PlotQueries(name string, slots int, labels []string, outcomes []warehouse.O
 	ticks := math.Ceil(1.1 * float64(highest) / step)
 
 	title, height := "Warehouse scaling on "+svgText(name), top+panelPitch*len(outcomes)+10
-	c.add(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="sans-serif" font-size="13" fill="#222">`, plotWidth, height)
+	c.add(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 `+
+		`%[1]d %[2]d" font-family="sans-serif" font-size="13" fill="#222">`, plotWidth, height)
 	c.add(`<title>%s</title><rect width="100%%" height="100%%" fill="#fff"/>`, title)
 	c.add(`<text x="%d" y="30" font-size="18" font-weight="bold">%s</text>`, left, title)
 	c.add(`<g transform="translate(%d 46)"><rect width="22" height="11" %s/><text x="28" y="10">running</text>`, left, runningFill)
@@ -41,7 +42,8 @@ func PlotQueries(name string, slots int, labels []string, outcomes []warehouse.O
 		c.add(`<text x="%d" y="%d" text-anchor="end" fill="#555">%.1f group-hours; mean wait %.1f s, p95 %.0f s; groups started: %d</text>`,
 			right, bottom-panelHeight-9, o.GroupHours, o.MeanWait, o.P95Wait, o.GroupsStarted)
 		for n := 0.0; n <= ticks*step; n += step {
-			c.add(`<path d="M%d %.1fH%d" stroke="#e4e4e4"/><text x="%d" y="%.1f" text-anchor="end">%s</text>`, left, y(n), right, left-8, y(n)+4, tickLabel(n))
+			c.add(`<path d="M%d %.1fH%d" stroke="#e4e4e4"/><text x="%d" y="%.1f" text-anchor="end">%s</text>`,
+				left, y(n), right, left-8, y(n)+4, tickLabel(n))
 		}
 		c.add(`<text transform="translate(30 %d) rotate(-90)" text-anchor="middle">queries</text>`, bottom-panelHeight/2)
 		steps := func(value func(warehouse.Sample) int) string {

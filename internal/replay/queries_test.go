@@ -23,14 +23,16 @@ func TestQueryLogsAsPeopleSaveThem(t *testing.T) {
 		"Queries of 2026-01-05, 2 rows\n\narrival,run\ns,ms\n5,1500\n65,90000\nTotal,91500\n",
 		"arrival,duration\n2026-01-05 10:00:05,1.5s\n2026-01-05 10:01:05,1m 30s\n",
 		"date,time,duration\n2026-01-05,10:00:05,0:00:01.5\n2026-01-05,10:01:05,0:01:30\n",
-		"queryId,createTime,queuedTimeMs,executionTimeMs,sql\n7,1767607205000,9,1500,\"select 1,\n2, 3\"\n8,1767607265000,9,90000,x\n9,1767607270000,9,,x\n",
+		"queryId,createTime,queuedTimeMs,executionTimeMs,sql\n7,1767607205000,9,1500,\"select 1,\n2, " +
+			"3\"\n8,1767607265000,9,90000,x\n9,1767607270000,9,,x\n",
 		"created,started,end\n10:00:05,10:00:10,10:00:11.5\n10:01:05,10:01:05,10:02:35\n",
 	} {
 		if got, _, err := replay.LoadQueries(strings.NewReader(text), replay.LogHints{}); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
 	}
-	if got, _, err := replay.LoadQueries(strings.NewReader("a,b,c\n1,5,1.5\n2,65,90\n"), replay.LogHints{Arrival: "B", Run: "3"}); err != nil || !slices.Equal(got, want) {
+	if got, _, err := replay.LoadQueries(strings.NewReader("a,b,c\n1,5,1.5\n2,65,90\n"),
+		replay.LogHints{Arrival: "B", Run: "3"}); err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
 }
@@ -63,7 +65,8 @@ func TestFaultyQueryLogsNameTheCause(t *testing.T) {
 
 func TestAQueryLogIsReadBackWhateverItsStyle(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		separator, end := rapid.SampledFrom([]string{",", ";", "\t", " | "}).Draw(t, "separator"), rapid.SampledFrom([]string{"\n", "\r\n", "\n\n"}).Draw(t, "end")
+		separator, end := rapid.SampledFrom([]string{",", ";", "\t", " | "}).Draw(t, "separator"),
+			rapid.SampledFrom([]string{"\n", "\r\n", "\n\n"}).Draw(t, "end")
 		var want []warehouse.Query
 		var lines []string
 		at := 0

@@ -127,8 +127,9 @@ func (s *samples) trace() (Trace, error) {
 			case p == last:
 				continue
 			case math.Abs(p.At) > MaxDays*day || math.IsNaN(p.At):
-				return nil, fmt.Errorf("%s %d is %.6g days from %s %d, and a trace may span at most %d: export a shorter range, or check the unit of the times",
-					s.place, here, math.Abs(p.At)/day, s.place, s.places[0], MaxDays)
+				return nil,
+					fmt.Errorf("%s %d is %.6g days from %s %d, and a trace may span at most %d: export a shorter range, or check the unit of the times",
+						s.place, here, math.Abs(p.At)/day, s.place, s.places[0], MaxDays)
 			case p.At == last.At:
 				return nil, fmt.Errorf("%s %d has the time of %s %d, but %s used against %s: keep the rows of one disk, with one row for each time",
 					s.place, here, s.place, before, api.Size(p.Used), api.Size(last.Used))

@@ -81,7 +81,8 @@ func TestAssumptionsAreSaid(t *testing.T) {
 		"time,used\n0,20\n60,30\n":       "--unit",
 		rowsEvery(60, 20) + "90000,1G\n": "longest gap",
 	} {
-		if _, notes, err := replay.Load(strings.NewReader(text), replay.Hints{}); err != nil || len(notes) != 1 || !strings.Contains(notes[0], want) {
+		if _, notes, err := replay.Load(strings.NewReader(text), replay.Hints{}); err != nil ||
+			len(notes) != 1 || !strings.Contains(notes[0], want) {
 			t.Errorf("%q: got %q, %v, want %q", text, notes, err, want)
 		}
 	}
@@ -159,7 +160,8 @@ func TestAnyExportReadsBack(t *testing.T) {
 	start := time.Date(2026, 1, 31, 23, 0, 0, 0, time.UTC)
 	rapid.Check(t, func(t *rapid.T) {
 		pick := func(label string, from ...string) string { return rapid.SampledFrom(from).Draw(t, label) }
-		separator, clock, size := pick("separator", ",", ";", "\t", "|", " "), pick("clock", "s", "unix", "ms", time.RFC3339, time.DateTime), pick("size", "bytes", "cell", "header")
+		separator, clock, size := pick("separator", ",", ";", "\t", "|", " "), pick("clock",
+			"s", "unix", "ms", time.RFC3339, time.DateTime), pick("size", "bytes", "cell", "header")
 		quoted, comma, extra := rapid.Bool().Draw(t, "quoted"), rapid.Bool().Draw(t, "decimal comma"), rapid.Bool().Draw(t, "extra")
 		join := func(cells ...string) string {
 			if !extra {
@@ -206,7 +208,8 @@ func TestAnyExportReadsBack(t *testing.T) {
 
 func TestAnyTextGivesASoundTraceOrAnError(t *testing.T) {
 	pieces := rapid.SampledFrom([]string{
-		"0", "1", "234", "1e308", "-", ",", ";", ".", " ", "\t", "\n", "\n", "\"", "#", "G", "h", ":", "(", "time", "used", "2026-01-02", "1/2/2026", "NaN", "\xff", "\n5,6", "\n7,8",
+		"0", "1", "234", "1e308", "-", ",", ";", ".", " ", "\t", "\n", "\n", "\"", "#", "G", "h",
+		":", "(", "time", "used", "2026-01-02", "1/2/2026", "NaN", "\xff", "\n5,6", "\n7,8",
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		for _, parts := range rapid.SliceOfN(rapid.SliceOfN(pieces, 0, 20), 20, 20).Draw(t, "files") {

@@ -68,16 +68,20 @@ func Run(t Trace, o Options) Report {
 	if first := t[0].Used; first >= o.Initial {
 		const startingShare = 0.8
 		larger := int64(math.Ceil(float64(first)/startingShare/api.GiB)) * api.GiB
-		notes = append(notes, fmt.Sprintf("The trace starts with %s used, which would fill a first volume of %s. Every policy starts with %d GiB instead, 80%% used; --initial sets another size.",
-			api.Size(first), api.Size(o.Initial), larger/api.GiB))
+		notes = append(notes,
+			fmt.Sprintf("The trace starts with %s used, which would fill a first volume of %s. "+
+				"Every policy starts with %d GiB instead, 80%% used; --initial sets another size.",
+				api.Size(first), api.Size(o.Initial), larger/api.GiB))
 		o.Initial = larger
 	} else if float64(first) > ceiling*float64(o.Initial) {
-		notes = append(notes, "The trace starts over 90% of the first volume, so some seconds over 90% cannot be avoided; --initial sets another size.")
+		notes = append(notes,
+			"The trace starts over 90% of the first volume, so some seconds over 90% cannot be avoided; --initial sets another size.")
 	}
 	peak := t.Peak()
 	if float64(peak) > ceiling*float64(o.Settings.MaxSize) {
-		notes = append(notes, fmt.Sprintf("The trace peaks at %s, and Highwater grows a mount no further than %s; raise max_size in a file given with --config.",
-			api.Size(peak), api.Size(o.Settings.MaxSize)))
+		notes = append(notes,
+			fmt.Sprintf("The trace peaks at %s, and Highwater grows a mount no further than %s; raise max_size in a file given with --config.",
+				api.Size(peak), api.Size(o.Settings.MaxSize)))
 	}
 
 	floor, fixed := Floor(t, o.Initial), o

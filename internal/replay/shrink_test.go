@@ -91,7 +91,8 @@ func TestABurstCallsAReleaseOff(t *testing.T) {
 	}
 	near(t, "the bill", r.GiBHours, replay.Score(trace, o, r.Changes).GiBHours)
 	svg := replay.Plot("burst", trace, r)
-	if err := xml.Unmarshal(svg, new(struct{})); err != nil || !strings.Contains(string(svg), "called off (") || !strings.Contains(string(svg), "billed but unusable") {
+	if err := xml.Unmarshal(svg, new(struct{})); err != nil ||
+		!strings.Contains(string(svg), "called off (") || !strings.Contains(string(svg), "billed but unusable") {
 		t.Errorf("the plot does not show it: %v", err)
 	}
 }

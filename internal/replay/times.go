@@ -113,13 +113,16 @@ func (c *times) date(cell string) (float64, error) {
 	if at, ok := parseDate(c.layout, cell); ok && c.layout != "" {
 		return at, nil
 	}
-	for _, layout := range []string{time.RFC3339, time.DateTime, time.UnixDate, time.ANSIC, time.RFC1123Z, time.RFC1123, "20060102T150405Z07"} {
+	for _, layout := range []string{
+		time.RFC3339, time.DateTime, time.UnixDate, time.ANSIC, time.RFC1123Z, time.RFC1123, "20060102T150405Z07",
+	} {
 		if at, ok := parseDate(layout, cell); ok {
 			c.layout = layout
 			return at, nil
 		}
 	}
-	if at, layout := findLayout(cell, "2006-1-2", "2006/1/2", "2006.1.2", "2.1.2006", "2 Jan 2006", "2-Jan-2006", "2-Jan-06", "Jan 2, 2006", "January 2, 2006", "2 January 2006"); layout != "" {
+	if at, layout := findLayout(cell, "2006-1-2", "2006/1/2", "2006.1.2", "2.1.2006", "2 Jan 2006",
+		"2-Jan-2006", "2-Jan-06", "Jan 2, 2006", "January 2, 2006", "2 January 2006"); layout != "" {
 		c.layout = layout
 		return at, nil
 	}

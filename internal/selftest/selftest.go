@@ -149,11 +149,13 @@ func (t *Test) set(ctx context.Context, settings map[string]string) error {
 
 // create overrules the node's defaults where they bear on cost or on the test. Its key and tags are used as they are.
 func (t *Test) create(ctx context.Context) (*api.Event, error) {
-	return t.do(ctx, api.Command{Verb: api.Init, Size: firstGiB * api.GiB, Filesystem: t.Filesystem, Timeout: t.Timeout.Seconds(), Settings: map[string]string{
-		"size": fmt.Sprint(firstGiB, "GiB"), "max_size": fmt.Sprint(mostGiB, "GiB"), "max_volumes": "2", "keep": "false", "owner": "0", "mode": "0700",
-		"volume.type": "gp3", "volume.iops": "3000", "volume.throughput": "125", "stripes": "1", "instance_store": "none",
-		"strategy": "modify", "fixed_trigger": "false", "trend_trigger": "false", "max_used": "50%", "min_free": "0",
-	}})
+	return t.do(ctx,
+		api.Command{Verb: api.Init, Size: firstGiB * api.GiB, Filesystem: t.Filesystem, Timeout: t.Timeout.Seconds(), Settings: map[string]string{
+			"size": fmt.Sprint(firstGiB, "GiB"), "max_size": fmt.Sprint(mostGiB, "GiB"),
+			"max_volumes": "2", "keep": "false", "owner": "0", "mode": "0700",
+			"volume.type": "gp3", "volume.iops": "3000", "volume.throughput": "125", "stripes": "1", "instance_store": "none",
+			"strategy": "modify", "fixed_trigger": "false", "trend_trigger": "false", "max_used": "50%", "min_free": "0",
+		}})
 }
 
 func (t *Test) growInPlace(ctx context.Context) (*api.Event, error) {

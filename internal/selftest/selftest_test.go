@@ -70,7 +70,8 @@ func TestRemovalIsRetriedAndItsFailureIsTold(t *testing.T) {
 		}}
 		report, err := test.Run(ctx)
 		interrupt()
-		if !errors.Is(err, errInterrupted) || report.Passed || report.Removed != removed || (len(agent.mounts) == 1) != removed || agent.mounts[0].Path != "/data" ||
+		if !errors.Is(err, errInterrupted) || report.Passed || report.Removed != removed ||
+			(len(agent.mounts) == 1) != removed || agent.mounts[0].Path != "/data" ||
 			strings.Contains(err.Error(), "agentctl destroy "+report.Path) == removed {
 			t.Errorf("%+v, %v, with %+v left", report, err, agent.mounts)
 		}

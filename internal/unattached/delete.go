@@ -76,7 +76,8 @@ func (r *Region) reread(ctx context.Context, seen api.OrphanSet) (set api.Orphan
 	}
 	i := slices.IndexFunc(scan.Sets, func(s api.OrphanSet) bool { return s.VG == seen.VG })
 	if i < 0 {
-		return set, false, api.Errorf(ErrNotFound, "nothing was deleted: the volumes of %s have been attached, retagged or deleted since it was listed", seen.ID)
+		return set, false, api.Errorf(ErrNotFound,
+			"nothing was deleted: the volumes of %s have been attached, retagged or deleted since it was listed", seen.ID)
 	}
 	if set = scan.Sets[i]; set.Blocked == "" && set.ID != seen.ID {
 		return set, false, api.Errorf(ErrNotFound, "nothing was deleted: %s has changed since it was listed, so list the orphans again", seen.ID)

@@ -11,7 +11,8 @@ import (
 // ParseRegions reads regions as people type them, and returns each once, sorted.
 func ParseRegions(texts []string) ([]string, error) {
 	pattern := regexp.MustCompile(`^([a-z]+(?:-[a-z]+)+-\d+)(-?[a-z].*)?$`)
-	names := strings.FieldsFunc(strings.ToLower(strings.Join(texts, " ")), func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) })
+	names := strings.FieldsFunc(strings.ToLower(strings.Join(texts, " ")),
+		func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) })
 	for _, name := range names {
 		switch m := pattern.FindStringSubmatch(name); {
 		case m == nil:

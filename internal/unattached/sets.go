@@ -48,7 +48,8 @@ func (r *Region) setsOf(volumes []ebs.ManagedVolume, creators []string, states m
 		}
 		set.ID, set.Blocked, set.Note = idOf(set), blocked(set, group, now), noteOn(set)
 		if _, named := slices.BinarySearch(creators, set.Instance); !named || set.VG == "" {
-			set.Blocked = "its tags name no instance or no volume group, so Highwater cannot tell what it belongs to: delete it in EC2 if nobody needs it"
+			set.Blocked = "its tags name no instance or no volume group, so Highwater cannot tell what it belongs to: " +
+				"delete it in EC2 if nobody needs it"
 		}
 		sets = append(sets, set)
 	}
@@ -67,9 +68,11 @@ func blocked(set api.OrphanSet, group []ebs.ManagedVolume, now time.Time) string
 		for _, holder := range v.Holders {
 			switch {
 			case holder != set.Instance:
-				return fmt.Sprintf("%s of the same group is attached to %s, so somebody may be moving the group", v.ID, cmp.Or(holder, "something else"))
+				return fmt.Sprintf("%s of the same group is attached to %s, so somebody may be moving the group",
+					v.ID, cmp.Or(holder, "something else"))
 			case !live(set.InstanceState):
-				return fmt.Sprintf("%s of the same group is still attached to %s (%s), so somebody may be moving or repairing the group", v.ID, holder, set.InstanceState)
+				return fmt.Sprintf("%s of the same group is still attached to %s (%s), so somebody may be moving or repairing the group",
+					v.ID, holder, set.InstanceState)
 			}
 		}
 	}
@@ -81,7 +84,8 @@ func blocked(set api.OrphanSet, group []ebs.ManagedVolume, now time.Time) string
 		case !v.Available:
 			return fmt.Sprintf("%s of the same group is being created or attached", v.ID)
 		case mayGrow && age < growthTime:
-			return fmt.Sprintf("%s (%s) bought %s less than %.0f minutes ago, so it may be a growth in progress", set.Instance, set.InstanceState, v.ID, growthTime.Minutes())
+			return fmt.Sprintf("%s (%s) bought %s less than %.0f minutes ago, so it may be a growth in progress",
+				set.Instance, set.InstanceState, v.ID, growthTime.Minutes())
 		}
 	}
 	return ""
@@ -94,7 +98,8 @@ func noteOn(set api.OrphanSet) string {
 	case set.InstanceState == Unknown:
 		return "EC2 does not list its instance, as is usual an hour after a termination."
 	case live(set.InstanceState):
-		return "Its instance is still there: this is a purchase that it did not use, or a part of its group that somebody detached. agentctl doctor there tells which."
+		return "Its instance is still there: " +
+			"this is a purchase that it did not use, or a part of its group that somebody detached. agentctl doctor there tells which."
 	}
 	return fmt.Sprintf("Its instance is %s: if the group uses these volumes, it will not mount again without them.", set.InstanceState)
 }
@@ -121,7 +126,8 @@ func Find(sets []api.OrphanSet, id string) (api.OrphanSet, error) {
 	if strings.HasPrefix(id, "vol-") || strings.HasPrefix(id, "i-") {
 		return api.OrphanSet{}, api.Errorf(ErrNotFound, "%.40q is not a set: use the ID from the list of orphans, which begins with set-", id)
 	}
-	return api.OrphanSet{}, api.Errorf(ErrNotFound, "there is no set %.40q: it is gone, or its volumes have changed, so list the orphans again", id)
+	return api.OrphanSet{}, api.Errorf(ErrNotFound,
+		"there is no set %.40q: it is gone, or its volumes have changed, so list the orphans again", id)
 }
 
 // VolumeIDs are sorted.

@@ -84,7 +84,8 @@ func (r *Region) explain(err error) error {
 	case "":
 		return err
 	case ebs.NoCredentials:
-		return fmt.Errorf("%s: no valid AWS credentials: set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or use a role (%w)", r.Name, err)
+		return fmt.Errorf("%s: no valid AWS credentials: set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or use a role (%w)",
+			r.Name, err)
 	case ebs.Denied:
 		cure = "; allow that action for these credentials"
 	case ebs.Throttled:

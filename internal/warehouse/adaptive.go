@@ -122,7 +122,8 @@ func (t *evaluation) adaptive() (groups int, why string) {
 	aim := "for a mean wait of " + span(t.TargetWait)
 	switch hold := seconds(holdTime * t.horizon()); {
 	case burst > max(n, steady):
-		return burst, fmt.Sprintf("A backlog of %s needs %s, as a start takes %s.", count(t.backlog(), "query"), count(burst, "group"), span(seconds(t.d.Inputs.StartTime)))
+		return burst, fmt.Sprintf("A backlog of %s needs %s, as a start takes %s.",
+			count(t.backlog(), "query"), count(burst, "group"), span(seconds(t.d.Inputs.StartTime)))
 	case steady > n:
 		return steady, fmt.Sprintf("%s %s %s.", load, count(steady, "group"), aim)
 	case keep >= n:

@@ -47,7 +47,8 @@ func (t *evaluation) remove(n int) {
 	if inUse {
 		t.say("Nothing can drain a group, so it stays until it is seen to be idle.")
 		if len(t.demand.Busy) == 0 {
-			t.warn(CannotDrain, false, "The source cannot tell which group is busy and nothing can drain one, so groups stop only when the whole warehouse is idle.")
+			t.warn(CannotDrain, false,
+				"The source cannot tell which group is busy and nothing can drain one, so groups stop only when the whole warehouse is idle.")
 		}
 	}
 }
@@ -144,7 +145,8 @@ func (t *evaluation) quiet(i int) bool {
 // neverStarted is true of a group that never came up, and so has nothing to drain.
 func (t *evaluation) neverStarted(i int) bool {
 	g := &t.groups[i]
-	if t.m.Groups[i].Used || g.Ready || t.demand.Busy[i] > 0 || slices.ContainsFunc(g.Members, func(m Member) bool { return m.Ready && !m.Coordinator }) {
+	if t.m.Groups[i].Used || g.Ready || t.demand.Busy[i] > 0 ||
+		slices.ContainsFunc(g.Members, func(m Member) bool { return m.Ready && !m.Coordinator }) {
 		return false
 	}
 	return len(g.Members) == 0 || g.Graceful || t.demand.Absent[i] || t.idle(i)

@@ -56,7 +56,8 @@ func (t *evaluation) follow(i int) {
 	}
 	switch life.Phase {
 	case Starting:
-		life.Used = life.Used || g.Ready || t.demand.Busy[i] > 0 || slices.ContainsFunc(g.Members, func(m Member) bool { return m.Ready && !m.Coordinator })
+		life.Used = life.Used || g.Ready || t.demand.Busy[i] > 0 ||
+			slices.ContainsFunc(g.Members, func(m Member) bool { return m.Ready && !m.Coordinator })
 		if t.usable(i) {
 			if took := t.since(life.Since).Seconds(); life.Ordered && t.since(life.Since) <= t.StartTimeout {
 				t.m.StartTime = cmp.Or(t.m.StartTime, took)*(1-startWeight) + took*startWeight
@@ -161,9 +162,11 @@ func (t *evaluation) call(v Verb, i int) {
 func (t *evaluation) warnOfGroups() {
 	for i, life := range t.m.Groups {
 		if life.Failures > 0 && life.Phase != Stopped {
-			t.warn(StartFailed, true, "Group %d was not ready within %s (%s): %s.", i, span(t.StartTimeout), count(life.Failures, "time"), life.Trouble)
+			t.warn(StartFailed, true, "Group %d was not ready within %s (%s): %s.",
+				i, span(t.StartTimeout), count(life.Failures, "time"), life.Trouble)
 		}
-		if usual := seconds(t.d.Inputs.StartTime); life.Phase == Starting && life.Failures == 0 && t.since(life.Since) >= max(2*usual, time.Minute) && t.trouble(i) != "" {
+		if usual := seconds(t.d.Inputs.StartTime); life.Phase == Starting && life.Failures == 0 &&
+			t.since(life.Since) >= max(2*usual, time.Minute) && t.trouble(i) != "" {
 			t.warn(StartSlow, true, "Group %d is not ready after twice the usual time%s.", i, t.trouble(i))
 		}
 		if life.Phase == Stopping && life.Forced {

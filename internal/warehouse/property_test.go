@@ -140,7 +140,8 @@ func TestGroupsStayWithinTheirBounds(t *testing.T) {
 				w.step()
 				d, free := w.last, w.Control == warehouse.Control{}
 				switch active := d.Inputs.Ready + d.Inputs.Starting; {
-				case d.Wanted > w.Max, active+d.Inputs.Draining > w.Max, slices.ContainsFunc(w.Groups[w.Max:], func(g warehouse.Group) bool { return g.Wanted }):
+				case d.Wanted > w.Max, active+d.Inputs.Draining > w.Max,
+					slices.ContainsFunc(w.Groups[w.Max:], func(g warehouse.Group) bool { return g.Wanted }):
 					t.Fatalf("over the maximum: %+v", d)
 				case free && d.Wanted < w.Min && !w.memory.Asleep:
 					t.Fatalf("under the minimum: %+v", d)
@@ -164,7 +165,8 @@ func TestDecideIsPureAndRepeatsNoStep(t *testing.T) {
 			w.stir(2, true)
 			lives := slices.Clone(w.memory.Groups)
 			first, memory := warehouse.Decide(w.Rules, w.memory, w.Observation)
-			if again, _ := warehouse.Decide(w.Rules, w.memory, w.Observation); !reflect.DeepEqual(first, again) || !slices.Equal(lives, w.memory.Groups) {
+			if again, _ := warehouse.Decide(w.Rules, w.memory, w.Observation); !reflect.DeepEqual(first, again) ||
+				!slices.Equal(lives, w.memory.Groups) {
 				t.Fatalf("got %+v, then %+v", first, again)
 			}
 			next, _ := warehouse.Decide(w.Rules, memory, w.Observation)

@@ -121,7 +121,8 @@ func (r *rig) took(want string) {
 
 func (r *rig) shows(kind, text string) {
 	r.Helper()
-	if !slices.ContainsFunc(r.last.Conditions, func(c warehouse.Condition) bool { return c.Kind == kind && strings.Contains(c.Message, text) }) {
+	if !slices.ContainsFunc(r.last.Conditions,
+		func(c warehouse.Condition) bool { return c.Kind == kind && strings.Contains(c.Message, text) }) {
 		r.Fatalf("no %s with %q in %+v", kind, text, r.last)
 	}
 }

@@ -105,7 +105,8 @@ func checkLog(r Rules, queries []Query) error {
 }
 
 func errTooLong(r Rules) error {
-	return fmt.Errorf("on %s of %s, the queries would not end within the limit of 400 days: check the unit of the run times, or allow more groups or slots",
+	return fmt.Errorf("on %s of %s, the queries would not end within the limit of 400 days: "+
+		"check the unit of the run times, or allow more groups or slots",
 		count(r.Max, "group"), count(r.Slots, "slot"))
 }
 

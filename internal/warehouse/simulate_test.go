@@ -40,7 +40,8 @@ func randomDay() (log []warehouse.Query) {
 func TestASimulationWorkedOnPaper(t *testing.T) {
 	// The second query orders a group at 0 s, which takes the third at 60 s. That ends at 90 s, and the first two at 100 s.
 	const s = time.Second
-	o := simulate(t, []warehouse.Query{{Run: 100 * s}, {Run: 100 * s}, {Arrival: 5 * s, Run: 30 * s}}, func(r *warehouse.Rules) { r.Policy, r.Max = warehouse.Headroom, 2 })
+	o := simulate(t, []warehouse.Query{{Run: 100 * s}, {Run: 100 * s}, {Arrival: 5 * s, Run: 30 * s}},
+		func(r *warehouse.Rules) { r.Policy, r.Max = warehouse.Headroom, 2 })
 	if math.Abs(o.GroupHours*3600-200) > 1e-6 || o.MeanWait != 55.0/3 || o.P95Wait != 55 || o.GroupsStarted != 1 || o.Seconds != 100 {
 		t.Errorf("got %+v", o)
 	}
@@ -49,7 +50,8 @@ func TestASimulationWorkedOnPaper(t *testing.T) {
 func TestASimulatedWarehouseSuspends(t *testing.T) {
 	// Idle from 10 s and stopped at 310 s; ordered again at 3,610 s, ready at 3,670 s and done at 3,680 s.
 	const s = time.Second
-	o := simulate(t, []warehouse.Query{{Run: 10 * s}, {Arrival: 3605 * s, Run: 10 * s}}, func(r *warehouse.Rules) { r.Policy, r.Suspend = warehouse.WaitTime, 300*s })
+	o := simulate(t, []warehouse.Query{{Run: 10 * s}, {Arrival: 3605 * s, Run: 10 * s}},
+		func(r *warehouse.Rules) { r.Policy, r.Suspend = warehouse.WaitTime, 300*s })
 	if math.Abs(o.GroupHours*3600-380) > 1e-6 || o.MaxWait != 65 || o.GroupsStarted != 1 {
 		t.Errorf("got %+v", o)
 	}
@@ -80,7 +82,8 @@ func TestAdaptiveTracksItsTarget(t *testing.T) {
 func TestAdaptiveBeatsHeadroom(t *testing.T) {
 	log := randomDay()
 	ours, theirs := simulate(t, log, adaptive(4*time.Second)), simulate(t, log, headroom)
-	if ours.Course, theirs.Course = nil, nil; ours.MeanWait > theirs.MeanWait/2 || ours.GroupsStarted > theirs.GroupsStarted/3 || ours.GroupHours > theirs.GroupHours {
+	if ours.Course, theirs.Course = nil, nil; ours.MeanWait > theirs.MeanWait/2 ||
+		ours.GroupsStarted > theirs.GroupsStarted/3 || ours.GroupHours > theirs.GroupHours {
 		t.Errorf("got %+v against %+v", ours, theirs)
 	}
 }

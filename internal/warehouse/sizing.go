@@ -92,7 +92,8 @@ func Recommend(n Needs, e Executor) (Advice, error) {
 		{"disk-bandwidth", n.DiskBandwidth / e.DiskBandwidth}, {"scan", scan}, {"concurrency", concurrency},
 	} {
 		if need.executors > MaxExecutors {
-			return a, fmt.Errorf("%s takes %.0f executors, and a group may have %d: check its unit, or choose a larger executor", need.name, math.Ceil(need.executors), MaxExecutors)
+			return a, fmt.Errorf("%s takes %.0f executors, and a group may have %d: check its unit, or choose a larger executor",
+				need.name, math.Ceil(need.executors), MaxExecutors)
 		}
 		if need.executors > 0 {
 			executors := int(math.Ceil(need.executors * (1 - 1e-9))) // an exact fit stays one despite rounding
@@ -126,7 +127,8 @@ func (a *Advice) explain(n Needs) {
 	}
 	for _, s := range slices.Backward(Sizes()) {
 		if s.Executors < a.Needed && s.Executors >= others {
-			note("%s would do with a lower hit rate: its cache holds %.0f%% of the hot data.", s.Name, math.Floor(100*float64(s.Executors)*a.Executor.Cache/n.HotData))
+			note("%s would do with a lower hit rate: its cache holds %.0f%% of the hot data.",
+				s.Name, math.Floor(100*float64(s.Executors)*a.Executor.Cache/n.HotData))
 			break
 		}
 	}

@@ -42,7 +42,8 @@ func BenchmarkIdle(b *testing.B) {
 	server := httptest.NewServer(instance)
 	defer server.Close()
 	dir := b.TempDir()
-	cmd := exec.Command("unshare", "--mount", "sh", "-ec", disguise, "sh", dir, filepath.Join(os.Getenv("HIGHWATER_LAB_BIN"), "highwater-agent"))
+	cmd := exec.Command("unshare", "--mount", "sh", "-ec", disguise, "sh",
+		dir, filepath.Join(os.Getenv("HIGHWATER_LAB_BIN"), "highwater-agent"))
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "AWS_ENDPOINT_URL=" + server.URL, "AWS_EC2_METADATA_SERVICE_ENDPOINT=" + server.URL}
 	cmd.Stderr = os.Stderr
 	if err := cmd.Start(); err != nil {

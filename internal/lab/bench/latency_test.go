@@ -32,10 +32,12 @@ xfs_growfs -d /floor`
 
 // BenchmarkGrowth takes turns between the agent and the floor, on two mounts of one guest.
 func BenchmarkGrowth(b *testing.B) {
-	n := labtest.Start(b, labtest.NVMe(), labtest.Settings("defaults: {strategy: attach, trend_trigger: false}")) // jumps this frequent are a rate
+	// Jumps this frequent are a rate.
+	n := labtest.Start(b, labtest.NVMe(), labtest.Settings("defaults: {strategy: attach, trend_trigger: false}"))
 	n.Run("agentctl", "init", "/data", "--size", "200GiB")
 	_, device := n.AddDisk(200)
-	n.Sh(`vgcreate floor "$1"; lvcreate -y -n lv -l 100%FREE floor; mkfs.xfs -q -K /dev/floor/lv; mkdir /floor; mount /dev/floor/lv /floor`, device)
+	n.Sh(`vgcreate floor "$1"; lvcreate -y -n lv -l 100%FREE floor; mkfs.xfs -q -K /dev/floor/lv; mkdir /floor; mount /dev/floor/lv /floor`,
+		device)
 	var agent, floor []float64
 	for range rounds {
 		time.Sleep(4 * time.Second) // the work after a growth ends, and the next crossing falls anywhere between two samples

@@ -32,18 +32,26 @@ type worker struct {
 
 func newWorker(i, nodes int) *worker {
 	cluster := []string{"etl", "trino", "batch", "kafka", "spark", "ml", "ci", "staging"}[i*8/nodes]
-	w := &worker{random: rand.New(rand.NewPCG(uint64(i), 2)), name: fmt.Sprintf("%s-%05d", cluster, i), secret: fmt.Sprintf("%052d", i), used: 50 * api.GiB, size: 100 * api.GiB}
+	w := &worker{random: rand.New(rand.NewPCG(uint64(i), 2)), name: fmt.Sprintf("%s-%05d",
+		cluster, i), secret: fmt.Sprintf("%052d", i), used: 50 * api.GiB, size: 100 * api.GiB}
 	mount := api.Mount{Path: "/data", Filesystem: "xfs", VG: "hw_data", LV: "data", MaxBytes: 8 * api.TiB}
 	for v := range 3 {
 		mount.Volumes = append(mount.Volumes, api.Volume{
-			ID: fmt.Sprintf("vol-0%016x", w.random.Uint64()), Device: fmt.Sprintf("/dev/xvdb%c", 'a'+v), Type: "gp3", GiB: 200, Ours: true, DeleteOnTermination: true, MonthlyCost: 16,
+			ID: fmt.Sprintf("vol-0%016x", w.random.Uint64()), Device: fmt.Sprintf("/dev/xvdb%c", 'a'+v),
+			Type: "gp3", GiB: 200, Ours: true, DeleteOnTermination: true, MonthlyCost: 16,
 		})
 	}
 	if i%100 == 0 {
-		mount.Conditions = []api.Condition{{Name: "at-maximum", Severity: api.Critical, Cause: "/data is filling, and no volume fits under its maximum", Cure: "delete files, or raise max_size and reload"}}
+		mount.Conditions = []api.Condition{
+			{
+				Name: "at-maximum", Severity: api.Critical, Cause: "/data is filling, and no volume fits under its maximum",
+				Cure: "delete files, or raise max_size and reload",
+			},
+		}
 	}
 	w.state = api.NodeState{Cluster: cluster, Simulated: true, Status: api.Status{
-		Version: "simulated", Instance: api.Instance{ID: fmt.Sprintf("i-0%016x", w.random.Uint64()), Type: "m6i.4xlarge", Zone: "us-east-1a"}, Mounts: []api.Mount{mount},
+		Version: "simulated", Instance: api.Instance{ID: fmt.Sprintf("i-0%016x", w.random.Uint64()), Type: "m6i.4xlarge", Zone: "us-east-1a"},
+		Mounts: []api.Mount{mount},
 	}}
 	return w
 }
@@ -62,8 +70,10 @@ func (w *worker) sample(age, since time.Duration) api.Sample {
 func (w *worker) grow(at time.Time) api.Event {
 	volume := &w.state.Mounts[0].Volumes[2]
 	e := api.Event{
-		ID: fmt.Sprintf("%016x", w.random.Uint64()), Time: at, Path: "/data", Kind: api.EventGrow, From: w.size, To: w.size + 20*api.GiB, Volumes: []string{volume.ID}, InPlace: true,
-		Cause: &api.Cause{Trigger: "trend", Reason: fmt.Sprintf("%s used would reach the limit before a volume is ready", w.used), Used: w.used, Limit: w.size * 9 / 10, Rate: 2e7 * w.random.Float64(), LeadSeconds: 12},
+		ID: fmt.Sprintf("%016x", w.random.Uint64()), Time: at, Path: "/data", Kind: api.EventGrow,
+		From: w.size, To: w.size + 20*api.GiB, Volumes: []string{volume.ID}, InPlace: true,
+		Cause: &api.Cause{Trigger: "trend", Reason: fmt.Sprintf("%s used would reach the limit before a volume is ready",
+			w.used), Used: w.used, Limit: w.size * 9 / 10, Rate: 2e7 * w.random.Float64(), LeadSeconds: 12},
 	}
 	for _, name := range []string{"modify", "pvresize", "lvextend", "filesystem"} {
 		e.Steps = append(e.Steps, api.Step{Name: name, Seconds: w.random.Float64()})

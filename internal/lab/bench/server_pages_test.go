@@ -27,7 +27,8 @@ func pages(w *worker) []page {
 	}
 	node := func(span string) [][]string {
 		return [][]string{{"nodes/" + w.id}, {
-			"nodes/" + w.id + "/series?path=/data&" + span, "events?path=/data&kind=grow&limit=500&node=" + w.id + "&" + span, "events?limit=20&node=" + w.id, "commands?node=" + w.id,
+			"nodes/" + w.id + "/series?path=/data&" + span, "events?path=/data&kind=grow&limit=500&node=" + w.id + "&" + span,
+			"events?limit=20&node=" + w.id, "commands?node=" + w.id,
 		}}
 	}
 	return []page{

@@ -138,7 +138,8 @@ func startServer(b *testing.B, o store.Options) (url string, cmd *exec.Cmd) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	succeed(b, err)
 	succeed(b, free.Close())
-	cmd = exec.Command(filepath.Join(os.Getenv("HIGHWATER_LAB_BIN"), "highwater-server"), "--listen", free.Addr().String(), "--data-dir", o.DataDir)
+	cmd = exec.Command(filepath.Join(os.Getenv("HIGHWATER_LAB_BIN"), "highwater-server"),
+		"--listen", free.Addr().String(), "--data-dir", o.DataDir)
 	if o.Database != "" {
 		cmd.Args = append(cmd.Args, "--database", o.Database)
 	}

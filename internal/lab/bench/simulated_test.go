@@ -78,8 +78,10 @@ func TestFleetGrowsAtOnce(t *testing.T) {
 		if cloud.Created() != size {
 			t.Errorf("%d volumes for %d growths", cloud.Created(), size)
 		}
-		t.Logf("the buckets allow %s; all grown in %s (%.2f ×), all flagged in %s (%.2f ×); %d volumes; %.1f calls a node, throttled ones included",
-			allowed, grown, grown.Seconds()/allowed.Seconds(), flagged, flagged.Seconds()/allowed.Seconds(), cloud.Created(), float64(total(cloud.Calls())-calls)/size)
+		t.Logf("the buckets allow %s; all grown in %s (%.2f ×), all flagged in %s (%.2f ×); "+
+			"%d volumes; %.1f calls a node, throttled ones included",
+			allowed, grown, grown.Seconds()/allowed.Seconds(), flagged,
+			flagged.Seconds()/allowed.Seconds(), cloud.Created(), float64(total(cloud.Calls())-calls)/size)
 	})
 }
 
@@ -89,7 +91,8 @@ func TestCalls(t *testing.T) {
 		during := func(what string, d time.Duration) {
 			calls, commands, metadata := total(cloud.Calls()), nodes[0].Commands(), nodes[0].Instance.MetadataCalls()
 			time.Sleep(d)
-			t.Logf("%s: %d EC2 calls, %d metadata calls, %d commands", what, total(cloud.Calls())-calls, nodes[0].Instance.MetadataCalls()-metadata, nodes[0].Commands()-commands)
+			t.Logf("%s: %d EC2 calls, %d metadata calls, %d commands",
+				what, total(cloud.Calls())-calls, nodes[0].Instance.MetadataCalls()-metadata, nodes[0].Commands()-commands)
 		}
 		during("an idle day", 24*time.Hour)
 		fill(nodes[0], 91)

@@ -94,7 +94,8 @@ func comparePolicies(t *testing.T, log []byte) string {
 	for share := 0.25; share < 0.75; share *= 1.04 {
 		target := max(0.01, math.Round(100*share*base.MeanWait)/100)
 		o := simulateLog(t, log, fmt.Sprintf("--policy adaptive --target-wait %g", target))
-		score := max(2*o.MeanWait/cmp.Or(base.MeanWait, 1e-9), 3*float64(o.GroupsStarted)/float64(max(base.GroupsStarted, 1)), o.GroupHours/base.GroupHours)
+		score := max(2*o.MeanWait/cmp.Or(base.MeanWait, 1e-9),
+			3*float64(o.GroupsStarted)/float64(max(base.GroupsStarted, 1)), o.GroupHours/base.GroupHours)
 		if ratios = append(ratios, o.MeanWait/target); score <= 1 {
 			wins = append(wins, target)
 		}

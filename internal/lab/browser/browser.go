@@ -246,7 +246,8 @@ func (b *Browser) Prefer(scheme string) {
 func (b *Browser) Hurry(times int) {
 	b.t.Helper()
 	script := fmt.Sprintf(`{const set = setTimeout; window.setTimeout = (run, ms = 0, ...args) => set(run, ms / %d, ...args)}`, times)
-	if _, err := chromedp.Call(b.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: script}); err != nil {
+	if _, err := chromedp.Call(b.ctx, page.AddScriptToEvaluateOnNewDocument,
+		page.AddScriptToEvaluateOnNewDocumentParams{Source: script}); err != nil {
 		b.t.Fatal(err)
 	}
 }

@@ -129,7 +129,8 @@ func TestFromEmptyPagesToTheFirstNode(t *testing.T) {
 	}
 
 	r.Go("/nodes")
-	r.check(r.admin.As(secret).Enrol(r.ctx, api.Enrolment{Name: "first", Instance: "i-0123456789abcdef0", Secret: strings.Repeat("s3cret", 9)}))
+	r.check(r.admin.As(secret).Enrol(r.ctx,
+		api.Enrolment{Name: "first", Instance: "i-0123456789abcdef0", Secret: strings.Repeat("s3cret", 9)}))
 	r.Click("a.name")
 	r.WaitText("This node watches no mount", "Nobody has sent this node a command")
 	r.Go("/events")

@@ -84,7 +84,8 @@ func (r *rig) token(name string, role api.Role) string {
 func (r *rig) simulate(nodes int, history time.Duration) {
 	r.t.Helper()
 	ctx, cancel := context.WithCancel(r.ctx) // the server outlasts the browser, which would log its loss
-	fleet, err := simfleet.Start(ctx, simfleet.Options{URL: r.server.URL(), EnrolToken: r.token("workers", api.RoleEnrol), Nodes: nodes, History: history})
+	fleet, err := simfleet.Start(ctx,
+		simfleet.Options{URL: r.server.URL(), EnrolToken: r.token("workers", api.RoleEnrol), Nodes: nodes, History: history})
 	r.t.Cleanup(func() {
 		cancel()
 		fleet.Wait()
@@ -116,7 +117,8 @@ func (r *rig) node(name string) api.Node {
 func (r *rig) reportOnce(name string, report api.Report) api.Node {
 	r.t.Helper()
 	secret := rand.Text() + rand.Text()
-	r.check(r.admin.As(r.token("enrols one", api.RoleEnrol)).Enrol(r.ctx, api.Enrolment{Name: name, Instance: "i-0123456789abcdef0", Secret: secret}))
+	r.check(r.admin.As(r.token("enrols one", api.RoleEnrol)).Enrol(r.ctx,
+		api.Enrolment{Name: name, Instance: "i-0123456789abcdef0", Secret: secret}))
 	report.Sent, report.Digest = time.Now(), "only"
 	_, err := r.admin.As(secret).Report(r.ctx, report)
 	r.check(err)

@@ -13,13 +13,17 @@ func TestSpareSpaceShrinksAndLayoutsShow(t *testing.T) {
 	const markup = `<img src=x onerror=alert(1)>`
 	r := start(t)
 	volume := func(id string) []api.Volume {
-		return []api.Volume{{ID: id + "a", Type: "gp3", GiB: 100, Ours: true, DeleteOnTermination: true}, {ID: id + "b", Type: "gp3", GiB: 100, Ours: true, DeleteOnTermination: true}}
+		return []api.Volume{
+			{ID: id + "a", Type: "gp3", GiB: 100, Ours: true, DeleteOnTermination: true},
+			{ID: id + "b", Type: "gp3", GiB: 100, Ours: true, DeleteOnTermination: true},
+		}
 	}
 	report := api.Report{
 		State: &api.NodeState{Status: api.Status{Mounts: []api.Mount{
 			{Path: "/data", Filesystem: "btrfs", MaxBytes: api.TiB, Volumes: volume("vol-1"), Stripes: 2, Spare: &api.Spare{Bytes: 50 * api.GiB}},
 			{
-				Path: "/spill", Filesystem: "xfs", MaxBytes: api.TiB, Volumes: volume("vol-2"), Spare: &api.Spare{Bytes: 100 * api.GiB, Blocked: "XFS cannot " + markup},
+				Path: "/spill", Filesystem: "xfs", MaxBytes: api.TiB, Volumes: volume("vol-2"),
+				Spare:         &api.Spare{Bytes: 100 * api.GiB, Blocked: "XFS cannot " + markup},
 				InstanceStore: &api.InstanceStore{Use: api.StoreScratch, Disks: 2, Bytes: 300 * api.GiB},
 			},
 		}}},

@@ -137,10 +137,12 @@ func TestLiveUpdatesKeepTheReadersPlaceAndOwnUpToTrouble(t *testing.T) {
 	_, err := r.admin.Order(r.ctx, node.ID, api.CommandRequest{Verb: api.Pause})
 	r.check(err)
 	r.WaitText("Resume growth", "growth paused")
-	r.holds(`document.activeElement.name === "pause" && getSelection().toString() === "etl-001" && document.querySelector(".tip").checkVisibility()`)
+	r.holds(
+		`document.activeElement.name === "pause" && getSelection().toString() === "etl-001" && document.querySelector(".tip").checkVisibility()`)
 	contains(t, r.Location(), zoomed)
 
-	hide := `Object.defineProperty(document, "hidden", {configurable: true, value: hidden}); document.dispatchEvent(new Event("visibilitychange"))`
+	hide := `Object.defineProperty(document, "hidden", {configurable: true, ` +
+		`value: hidden}); document.dispatchEvent(new Event("visibilitychange"))`
 	r.run(`var hidden = true; ` + hide + `; var hiddenAt = performance.now(); performance.clearResourceTimings()`)
 	time.Sleep(2 * reloadEvery)
 	r.holds(`!performance.getEntriesByType("resource").some((e) => e.startTime > hiddenAt && e.name.endsWith(location.pathname))`)

@@ -60,7 +60,8 @@ func TestAnAdminWatchesAWarehouseAndOverridesIt(t *testing.T) {
 	r.fits("pin")
 	r.Press(kb.Enter)
 	r.WaitText("Pinned at 3 groups", "Last changed by "+markup)
-	r.Wait(`document.querySelectorAll(".tiles [data-state=ready]").length === 2 && document.querySelector(".tiles .trouble")?.textContent.includes("<img src=x")`)
+	r.Wait(`document.querySelectorAll(".tiles [data-state=ready]").length === 2 && ` +
+		`document.querySelector(".tiles .trouble")?.textContent.includes("<img src=x")`)
 	r.holds(`!document.querySelector("[onerror], img[src=x]") && document.activeElement.name === "pin"`)
 	r.fits("warehouse")
 

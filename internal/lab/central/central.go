@@ -127,7 +127,8 @@ func (s *Server) GuestURL() string { return fmt.Sprintf("http://%s:%d", guest.Ho
 func (s *Server) Join(ctx context.Context, n *lab.Node, name string) error {
 	const tokenFile = "/etc/highwater/enrol.token"
 	settings := fmt.Sprintf("server: {url: %q, allow_http: true, token_file: %s, cluster: lab, name: %q}\n", s.GuestURL(), tokenFile, name)
-	if err := errors.Join(n.WriteFile(ctx, tokenFile, s.Tokens[api.RoleEnrol]), n.WriteFile(ctx, "/etc/highwater/agent.yaml", settings)); err != nil {
+	if err := errors.Join(n.WriteFile(ctx, tokenFile, s.Tokens[api.RoleEnrol]),
+		n.WriteFile(ctx, "/etc/highwater/agent.yaml", settings)); err != nil {
 		return err
 	}
 	_, err := n.Output(ctx, "systemctl", "reload", "highwater-agent")

@@ -21,7 +21,8 @@ func (d *demo) serve(ctx context.Context, bin string) (stop func(), err error) {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	fleet, err := simfleet.Start(ctx, simfleet.Options{URL: d.server.URL, EnrolToken: d.server.Tokens[api.RoleEnrol], Nodes: simulatedNodes, History: 24 * time.Hour})
+	fleet, err := simfleet.Start(ctx,
+		simfleet.Options{URL: d.server.URL, EnrolToken: d.server.Tokens[api.RoleEnrol], Nodes: simulatedNodes, History: 24 * time.Hour})
 	stop = func() {
 		cancel()
 		fleet.Wait()

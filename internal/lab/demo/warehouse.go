@@ -55,7 +55,8 @@ func (s *scaling) close() {
 }
 
 func (s *scaling) begin() {
-	s.screen.say("The warehouse %s is simulated: a made-up Impala, whose groups boot in %s. The server that scales it is real.\n", warehouseName, simwarehouse.BootBeats*s.beat)
+	s.screen.say("The warehouse %s is simulated: a made-up Impala, whose groups boot in %s. The server that scales it is real.\n",
+		warehouseName, simwarehouse.BootBeats*s.beat)
 	s.began, s.sent = time.Now(), s.engine.Play()
 }
 
@@ -103,7 +104,8 @@ func (s *scaling) reading() reading {
 	g := w.Groups
 	queries := fmt.Sprintf("%d running, %d waiting", w.Demand.Running, w.Demand.Waiting)
 	states := fmt.Sprintf("%d ready, %d starting, %d draining", g.Ready, g.Starting, g.Draining)
-	boxes := strings.Repeat("██ ", g.Ready) + strings.Repeat("▄▄ ", g.Starting+g.Draining) + strings.Repeat("░░ ", max(0, w.MaxGroups-g.Total()))
+	boxes := strings.Repeat("██ ", g.Ready) + strings.Repeat("▄▄ ", g.Starting+g.Draining) +
+		strings.Repeat("░░ ", max(0, w.MaxGroups-g.Total()))
 	return reading{fmt.Sprintf("%s: queries %s; groups %s", name, queries, states), []string{
 		fmt.Sprintf("%s: %s", name, strings.ReplaceAll(string(w.State), "-", " ")),
 		"Groups    " + boxes + states,
@@ -139,8 +141,10 @@ func (s *scaling) conclude(ctx context.Context) error {
 		story = "overridden by you, it had up to %s in %.0f s"
 	}
 	s.screen.say("\nWarehouse:      simulated; "+story, groups(t.MostGroups), s.took.Seconds())
-	s.screen.say("Queries:        %d finished, %d failed, after a mean wait of %.1f s", t.Finished, t.Failed, t.Waited.Seconds()/float64(max(1, t.Admitted)))
-	s.screen.say("Group-seconds:  %.0f, against %.0f with %s always up", t.GroupTime.Seconds(), simwarehouse.MaxGroups*s.took.Seconds(), groups(simwarehouse.MaxGroups))
+	s.screen.say("Queries:        %d finished, %d failed, after a mean wait of %.1f s",
+		t.Finished, t.Failed, t.Waited.Seconds()/float64(max(1, t.Admitted)))
+	s.screen.say("Group-seconds:  %.0f, against %.0f with %s always up",
+		t.GroupTime.Seconds(), simwarehouse.MaxGroups*s.took.Seconds(), groups(simwarehouse.MaxGroups))
 	if t.Failed > 0 {
 		return fmt.Errorf("%d queries lost their group", t.Failed)
 	}

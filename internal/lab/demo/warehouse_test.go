@@ -48,7 +48,8 @@ func TestTheWarehouseWakesGrowsAndSuspends(t *testing.T) {
 	s.begin()
 	check(s.conclude(ctx))
 	for _, want := range []string{
-		`analytics \(simulated\) from 0 to \d`, `from \d to [34] groups`, `to 0 groups`, `Groups    ██ ██ ██`, `Queries: +\d\d finished, 0 failed`,
+		`analytics \(simulated\) from 0 to \d`, `from \d to [34] groups`,
+		`to 0 groups`, `Groups    ██ ██ ██`, `Queries: +\d\d finished, 0 failed`,
 	} {
 		if !regexp.MustCompile(want).MatchString(out.String()) {
 			t.Errorf("no %q in:\n%q", want, &out)

@@ -39,7 +39,8 @@ func onMoto(t *testing.T) (cfg aws.Config, instance string) {
 		Credentials: credentials.NewStaticCredentialsProvider("test", "test", ""),
 	}
 	await(t, "an instance on moto", func() bool {
-		out, err := ec2.NewFromConfig(cfg, func(o *ec2.Options) { o.Retryer = aws.NopRetryer{} }).RunInstances(t.Context(), &ec2.RunInstancesInput{
+		out, err := ec2.NewFromConfig(cfg,
+			func(o *ec2.Options) { o.Retryer = aws.NopRetryer{} }).RunInstances(t.Context(), &ec2.RunInstancesInput{
 			ImageId: aws.String("ami-12345678"), InstanceType: "m5.large", MinCount: aws.Int32(1), MaxCount: aws.Int32(1),
 		})
 		if err == nil {
@@ -53,7 +54,9 @@ func onMoto(t *testing.T) (cfg aws.Config, instance string) {
 			w.Header().Set("X-Aws-Ec2-Metadata-Token-Ttl-Seconds", "300")
 			fmt.Fprint(w, "token")
 		case "/latest/dynamic/instance-identity/document":
-			fmt.Fprintf(w, `{"instanceId": %q, "instanceType": "m5.large", "availabilityZone": "us-east-1a", "region": "us-east-1", "accountId": "123456789012"}`, instance)
+			fmt.Fprintf(w,
+				`{"instanceId": %q, "instanceType": "m5.large", "availabilityZone": "us-east-1a", "region": "us-east-1", "accountId": "123456789012"}`,
+				instance)
 		default:
 			http.NotFound(w, r)
 		}
@@ -82,7 +85,8 @@ func TestEBSOnMoto(t *testing.T) {
 	}}))
 	v := must(c.ByToken(ctx, "first"))
 	spec.KMSKey = v.Spec.KMSKey // the account's default
-	expect("created", v.ID == id && v.GiB == 20 && v.Spec == spec && v.MadeBy(instance) && v.Tags[ebs.TagMount] == "/my data" && v.Device == "", v)
+	expect("created",
+		v.ID == id && v.GiB == 20 && v.Spec == spec && v.MadeBy(instance) && v.Tags[ebs.TagMount] == "/my data" && v.Device == "", v)
 
 	name := must(ebs.FreeName(nil, ""))
 	check(t, c.Attach(ctx, id, name))
@@ -108,7 +112,8 @@ func TestEBSOnMoto(t *testing.T) {
 
 	check(t, c.Detach(ctx, id))
 	left, states := must(account.Unattached(ctx)), must(account.States(ctx, []string{instance}))
-	expect("as the server sees it", len(left) == 1 && left[0].ID == id && left[0].Available && states[instance] == "running", []any{left, states})
+	expect("as the server sees it",
+		len(left) == 1 && left[0].ID == id && left[0].Available && states[instance] == "running", []any{left, states})
 	check(t, c.Delete(ctx, id))
 	v = must(c.ByID(ctx, id))
 	expect("deleted", v == nil, v)
@@ -145,10 +150,14 @@ func TestAWSCLIReadsTheStandIn(t *testing.T) {
 		{"ec2 attach-volume --volume-id VOLUME --instance-id NODE --device /dev/xvdba --query [State,Device]", `["attaching","/dev/xvdba"]`},
 		{"ec2 modify-volume --volume-id VOLUME --size 20 --query VolumeModification.[OriginalSize,TargetSize]", `[10,20]`},
 		{
-			"ec2 describe-volumes --query sort_by(Volumes,&Size)[].[Size,Encrypted,Tags[0].Value,Attachments[0].InstanceId,Attachments[0].DeleteOnTermination]",
+			"ec2 describe-volumes --query " +
+				"sort_by(Volumes,&Size)[].[Size,Encrypted,Tags[0].Value,Attachments[0].InstanceId,Attachments[0].DeleteOnTermination]",
 			`[[8,false,null,"NODE",true],[20,true,"v","NODE",false]]`,
 		},
-		{"ec2 describe-instances --query Reservations[].Instances[].[State.Name,Tags[0].Value,length(BlockDeviceMappings)]", `[["running","<a&b>",2]]`},
+		{
+			"ec2 describe-instances --query Reservations[].Instances[].[State.Name,Tags[0].Value,length(BlockDeviceMappings)]",
+			`[["running","<a&b>",2]]`,
+		},
 		{"autoscaling describe-auto-scaling-groups --query AutoScalingGroups[].[AutoScalingGroupName,MaxSize]", `[["bi-0",2]]`},
 	} {
 		if out, err := run(ids.Replace(step[0])); err != nil || out != ids.Replace(step[1]) {

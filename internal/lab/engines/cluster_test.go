@@ -90,7 +90,8 @@ func (c *cluster) create(document string) {
 	if head.Version == "v1" {
 		root = "/api/"
 	}
-	check(c.t, c.call(http.MethodPost, root+head.Version+"/namespaces/trino/"+strings.ToLower(head.Kind)+"s?fieldValidation=Strict", document, nil))
+	check(c.t,
+		c.call(http.MethodPost, root+head.Version+"/namespaces/trino/"+strings.ToLower(head.Kind)+"s?fieldValidation=Strict", document, nil))
 }
 
 // call acts as the cluster's administrator. A PATCH takes JSON, and the rest YAML.
@@ -133,10 +134,12 @@ func (c *cluster) scale(name string) (replicas, changes int) {
 
 // schedule gives a pod a node, without which it would be deleted at once, and an address.
 func (c *cluster) schedule(name, address string) error {
-	if err := c.call(http.MethodPost, core+"pods/"+name+"/binding", fmt.Sprintf("{metadata: {name: %s}, target: {name: node-%[1]s}}", name), nil); err != nil {
+	if err := c.call(http.MethodPost, core+"pods/"+name+"/binding",
+		fmt.Sprintf("{metadata: {name: %s}, target: {name: node-%[1]s}}", name), nil); err != nil {
 		return err
 	}
-	return c.call(http.MethodPatch, core+"pods/"+name+"/status", fmt.Sprintf(`{"status":{"phase":"Running","podIP":%q,"podIPs":[{"ip":%[1]q}]}}`, address), nil)
+	return c.call(http.MethodPatch, core+"pods/"+name+"/status",
+		fmt.Sprintf(`{"status":{"phase":"Running","podIP":%q,"podIPs":[{"ip":%[1]q}]}}`, address), nil)
 }
 
 func (c *cluster) setReady(name string, ready bool) error {

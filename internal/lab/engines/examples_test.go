@@ -65,7 +65,8 @@ func TestBatchExampleIsMultipartAndNeverWaitsForECS(t *testing.T) {
 	check(t, err)
 	script := string(must(io.ReadAll(must(multipart.NewReader(message.Body, params["boundary"]).NextPart()))))
 	passes(t, script, "sh", "-n")
-	if !strings.HasPrefix(script, "#!") || strings.Count(script, "systemctl start") != 1 || !strings.Contains(script, "systemctl start --no-block") {
+	if !strings.HasPrefix(script, "#!") || strings.Count(script, "systemctl start") != 1 ||
+		!strings.Contains(script, "systemctl start --no-block") {
 		t.Errorf("the script is\n%s", script)
 	}
 }

@@ -53,14 +53,16 @@ func TestKubernetes(t *testing.T) {
 	t.Run("the shipped Role allows nothing else", func(t *testing.T) {
 		for _, request := range [][3]string{
 			{http.MethodPatch, sets + "trino-worker-0", "{}"}, {http.MethodPatch, sets + "other/scale", "{}"},
-			{http.MethodDelete, core + "pods/trino-worker-0-0"}, {http.MethodGet, core + "secrets"}, {http.MethodGet, "/api/v1/namespaces/default/pods"},
+			{http.MethodDelete, core + "pods/trino-worker-0-0"}, {http.MethodGet, core + "secrets"},
+			{http.MethodGet, "/api/v1/namespaces/default/pods"},
 		} {
 			if status, _ := c.as(c.token, request[0], request[1], request[2], nil); status != http.StatusForbidden {
 				t.Errorf("%v gave %d", request, status)
 			}
 		}
 		wider := c.yard(workers, 2, 3)
-		wider.shows(t, 2, "a missing StatefulSet", func(g warehouse.Supply) bool { return g.Trouble == "StatefulSet trino-worker-2 does not exist" })
+		wider.shows(t, 2, "a missing StatefulSet",
+			func(g warehouse.Supply) bool { return g.Trouble == "StatefulSet trino-worker-2 does not exist" })
 		if err := wider.Start(t.Context(), 2); err == nil || !strings.Contains(err.Error(), "rbac.yaml") {
 			t.Errorf("a start outside the Role gave %v", err)
 		}

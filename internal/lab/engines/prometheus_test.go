@@ -26,12 +26,15 @@ func TestPrometheus(t *testing.T) {
 		if down.Load() {
 			panic(http.ErrAbortHandler)
 		}
-		fmt.Fprintf(w, "running{group=\"bi-0\"} 3\nrunning{group=\"bi-1\"} 0\nqueued 2\nqueued_seconds 8\nqueries_total 41\nidle 0\nfrozen 0 %d\n", frozen)
+		fmt.Fprintf(w,
+			"running{group=\"bi-0\"} 3\nrunning{group=\"bi-1\"} 0\nqueued 2\nqueued_seconds 8\nqueries_total 41\nidle 0\nfrozen 0 %d\n", frozen)
 	}))
 	defer engine.Close()
 	dir, address := t.TempDir(), "127.0.0.1:"+freePort()
-	write(dir, "prometheus.yml", fmt.Sprintf("scrape_configs: [{job_name: engine, scrape_interval: 1s, static_configs: [{targets: [%q]}]}]", engine.Listener.Addr()))
-	write(dir, "web.yml", fmt.Sprintf("basic_auth_users: {highwater: %q}", must(bcrypt.GenerateFromPassword([]byte("pass word"), bcrypt.MinCost))))
+	write(dir, "prometheus.yml",
+		fmt.Sprintf("scrape_configs: [{job_name: engine, scrape_interval: 1s, static_configs: [{targets: [%q]}]}]", engine.Listener.Addr()))
+	write(dir, "web.yml",
+		fmt.Sprintf("basic_auth_users: {highwater: %q}", must(bcrypt.GenerateFromPassword([]byte("pass word"), bcrypt.MinCost))))
 	server := launch(t, dir, nil, installed(t, "prometheus/bin/prometheus"), "--web.listen-address="+address, "--web.config.file=web.yml")
 
 	type settings = demand.PrometheusSettings
@@ -46,7 +49,9 @@ func TestPrometheus(t *testing.T) {
 	}
 	plain := func(*settings) {}
 	await(t, "the first scrape", func() bool { _, err := read(plain); return err == nil })
-	want := warehouse.Demand{Running: 3, Waiting: 2, Waits: []time.Duration{8 * time.Second, 4 * time.Second}, Arrived: 41, Busy: map[int]int{0: 3, 1: 0}}
+	want := warehouse.Demand{
+		Running: 3, Waiting: 2, Waits: []time.Duration{8 * time.Second, 4 * time.Second}, Arrived: 41, Busy: map[int]int{0: 3, 1: 0},
+	}
 	if got := must(read(plain)); !reflect.DeepEqual(got, want) {
 		t.Errorf("read %+v, not %+v", got, want)
 	}
@@ -79,7 +84,8 @@ func TestPrometheus(t *testing.T) {
 	}
 	down.Store(true)
 	await(t, "a dead engine to be unknown, even behind `or vector(0)`", func() bool {
-		return unknown("sampled_at: the result is empty", func(s *settings) { s.Running, s.Waiting = "sum(running) or vector(0)", "queued or vector(0)" })
+		return unknown("sampled_at: the result is empty",
+			func(s *settings) { s.Running, s.Waiting = "sum(running) or vector(0)", "queued or vector(0)" })
 	})
 	if server.kill(); !unknown("/api/v1/query", plain) {
 		t.Error("a dead Prometheus gave a reading")

@@ -140,7 +140,8 @@ func (s *story) holdBack(t *testing.T) {
 		s.open = append(s.open, s.trino.submit("etl", "SELECT 1"))
 	}
 	s.server.shows(t, "the limit", func(w api.Warehouse) bool {
-		return w.Demand != nil && w.Demand.Running == 1 && w.Demand.Held == 3 && w.Demand.Limit == "resource group all.etl's hardConcurrencyLimit of 1"
+		return w.Demand != nil && w.Demand.Running == 1 && w.Demand.Held == 3 &&
+			w.Demand.Limit == "resource group all.etl's hardConcurrencyLimit of 1"
 	})
 	s.refusesWeakUsers(t)
 	throughout(t, 3*time.Second, "one group runs", func() bool { return s.replicas() == 1 })
@@ -185,12 +186,14 @@ func (s *story) drain(t *testing.T) {
 		t.Errorf("a query during the drain ran on %v", on)
 	}
 	late.finish(t)
-	throughout(t, gracePeriod+2*time.Second, "the worker outlives both grace periods", func() bool { return s.trino.says(s.stateOf(s.leaving), "SHUTTING_DOWN") })
+	throughout(t, gracePeriod+2*time.Second, "the worker outlives both grace periods",
+		func() bool { return s.trino.says(s.stateOf(s.leaving), "SHUTTING_DOWN") })
 	s.server.shows(t, "the new server to carry on", func(w api.Warehouse) bool { return *w.Groups == api.GroupCounts{Ready: 1, Draining: 1} })
 }
 
 func (s *story) dismiss(t *testing.T) {
-	check(t, s.cluster.call(http.MethodPatch, core+"pods/"+podOf(s.staying), `{"metadata":{"annotations":{"highwater/prestop-drains":null}}}`, nil))
+	check(t,
+		s.cluster.call(http.MethodPatch, core+"pods/"+podOf(s.staying), `{"metadata":{"annotations":{"highwater/prestop-drains":null}}}`, nil))
 	s.finishAll(t)
 	await(t, "the server's request to shut down", func() bool { return s.trino.says(s.stateOf(s.staying), "SHUTTING_DOWN") })
 	if s.replicas() != 1 {
@@ -208,7 +211,8 @@ func (s *story) comeBack(t *testing.T) {
 }
 
 func (s *story) suspend(t *testing.T) {
-	s.server.shows(t, "a suspended warehouse", func(w api.Warehouse) bool { return w.State == api.WarehouseSuspended && w.Groups.Total() == 0 })
+	s.server.shows(t, "a suspended warehouse",
+		func(w api.Warehouse) bool { return w.State == api.WarehouseSuspended && w.Groups.Total() == 0 })
 	for group := range 2 {
 		if slices.ContainsFunc(s.kubelet.runs(podOf(group)), (*process).alive) {
 			t.Errorf("group %d's worker still runs", group)
@@ -220,7 +224,8 @@ func (s *story) account(t *testing.T) {
 	if failed := must(s.trino.ask("highwater", http.MethodGet, s.trino.url+"/v1/query?state=FAILED", "")); failed != "[]" {
 		t.Errorf("queries failed: %s", failed)
 	}
-	want := fmt.Sprintf("start 0, start 1, drain %[1]d, stop %[1]d, drain %[2]d, stop %[2]d, start %[3]d, drain %[3]d, stop %[3]d", s.leaving, s.staying, s.last)
+	want := fmt.Sprintf("start 0, start 1, drain %[1]d, stop %[1]d, drain %[2]d, stop %[2]d, start %[3]d, drain %[3]d, stop %[3]d",
+		s.leaving, s.staying, s.last)
 	if got := strings.Join(s.server.actions(t), ", "); got != want {
 		t.Errorf("the actions were %s, not %s", got, want)
 	}

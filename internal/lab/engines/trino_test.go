@@ -39,7 +39,8 @@ func newTrino(t *testing.T) *trino {
 	for _, plugin := range []string{"blackhole", "resource-group-managers"} {
 		check(t, os.Symlink(filepath.Join(e.home, "plugin", plugin), filepath.Join(e.plugins, plugin)))
 	}
-	write(dir, "etc/config.properties", "coordinator=true\nnode-scheduler.include-coordinator=false\nquery.client.timeout=30m\nhttp-server.http.port="+port)
+	write(dir, "etc/config.properties",
+		"coordinator=true\nnode-scheduler.include-coordinator=false\nquery.client.timeout=30m\nhttp-server.http.port="+port)
 	write(dir, "etc/node.properties", "node.environment=production\nnode.id=coordinator\nnode.internal-address=127.0.0.1")
 	write(dir, "etc/access-control.properties", "access-control.name=file\nsecurity.config-file=etc/rules.json")
 	write(dir, "etc/rules.json", `{"system_information": [{"user": "highwater|weak", "allow": ["read"]}],
@@ -72,8 +73,10 @@ func (e *trino) launch(dir, address string, env []string) *process {
 		fmt.Fprintf(&text, "%s=%s\n", key, value)
 	}
 	write(dir, "etc/catalog/blackhole.properties", "connector.name=blackhole")
-	return launch(e.t, dir, env, e.java, "-Xmx1G", "-XX:+UseG1GC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Djdk.attach.allowAttachSelf=true",
-		"-Djava.net.preferIPv4Stack=true", "-Dconfig="+write(dir, "lab.properties", text.String()), "-cp", e.home+"/lib/*", "io.trino.server.TrinoServer")
+	return launch(e.t, dir, env, e.java, "-Xmx1G", "-XX:+UseG1GC",
+		"-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Djdk.attach.allowAttachSelf=true",
+		"-Djava.net.preferIPv4Stack=true", "-Dconfig="+write(dir, "lab.properties", text.String()),
+		"-cp", e.home+"/lib/*", "io.trino.server.TrinoServer")
 }
 
 func (e *trino) ask(user, method, address, body string) (string, error) {

@@ -77,7 +77,9 @@ func CacheDir() (string, error) {
 }
 
 func locate(ctx context.Context, release string) (*Image, error) {
-	img := &Image{accel: os.Getenv("HIGHWATER_LAB_ACCEL"), release: strings.ToLower(cmp.Or(release, os.Getenv("HIGHWATER_LAB_RELEASE"), Bookworm))}
+	img := &Image{
+		accel: os.Getenv("HIGHWATER_LAB_ACCEL"), release: strings.ToLower(cmp.Or(release, os.Getenv("HIGHWATER_LAB_RELEASE"), Bookworm)),
+	}
 	if img.release != Bookworm && img.release != Trixie {
 		return nil, fmt.Errorf("the lab has no release %q: use %s or %s", img.release, Bookworm, Trixie)
 	}

@@ -50,7 +50,8 @@ func Start(tb testing.TB) *Server {
 		s.must(os.Chown(s.dir, nobody, nobody))
 	}
 	s.must(os.WriteFile(filepath.Join(s.dir, "password"), []byte(s.password), 0o644))
-	s.run(s.command("initdb", "--pgdata=data", "--username=highwater", "--auth=password", "--pwfile=password", "--encoding=UTF8", "--no-locale", "--no-sync"))
+	s.run(s.command("initdb", "--pgdata=data", "--username=highwater", "--auth=password",
+		"--pwfile=password", "--encoding=UTF8", "--no-locale", "--no-sync"))
 
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	s.must(err)

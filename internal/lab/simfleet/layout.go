@@ -41,7 +41,8 @@ func (n *node) add(gib int) (ids []string, inPlace bool) {
 	volumes, count := n.mount.Volumes, max(1, n.mount.Stripes)
 	if inPlace = len(volumes) > 0 && (!n.shrinks && n.IntN(4*count) > 0 || len(volumes) > 20); !inPlace {
 		for range count {
-			volumes = append(volumes, api.Volume{ID: n.id("vol"), Device: fmt.Sprintf("/dev/xvdb%c", 'a'+len(volumes)), Type: "gp3", Ours: true, DeleteOnTermination: true})
+			volumes = append(volumes,
+				api.Volume{ID: n.id("vol"), Device: fmt.Sprintf("/dev/xvdb%c", 'a'+len(volumes)), Type: "gp3", Ours: true, DeleteOnTermination: true})
 		}
 	}
 	each := (gib + count - 1) / count
@@ -91,7 +92,10 @@ func (n *node) ebb() {
 	for _, v := range volumes[keep:] {
 		e.Volumes, n.size = append(e.Volumes, v.ID), n.size-float64(v.GiB)*api.GiB
 	}
-	e.Steps = []api.Step{{Name: "filesystem", Seconds: 10 + 20*n.Float64()}, {Name: "lvreduce", Seconds: 0.2}, {Name: "vgreduce", Seconds: 0.2}, {Name: "delete", Seconds: 4}}
+	e.Steps = []api.Step{
+		{Name: "filesystem", Seconds: 10 + 20*n.Float64()}, {Name: "lvreduce", Seconds: 0.2},
+		{Name: "vgreduce", Seconds: 0.2}, {Name: "delete", Seconds: 4},
+	}
 	for _, s := range e.Steps {
 		e.Seconds += s.Seconds
 	}

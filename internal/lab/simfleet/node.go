@@ -55,9 +55,15 @@ func newNode(i int, history time.Duration) *node {
 	kinds := []struct {
 		cluster, path, instanceType string
 		mibPerSecond                float64
-	}{{"etl", "/data", "m6i.4xlarge", 22}, {"trino", "/spill", "r6i.8xlarge", 12}, {"etl", "/data", "m6i.4xlarge", 8}, {"batch", "/scratch", "c6i.2xlarge", 5}}
+	}{
+		{"etl", "/data", "m6i.4xlarge", 22}, {"trino", "/spill", "r6i.8xlarge", 12},
+		{"etl", "/data", "m6i.4xlarge", 8}, {"batch", "/scratch", "c6i.2xlarge", 5},
+	}
 	kind := kinds[i%len(kinds)]
-	n := &node{Rand: rand.New(rand.NewPCG(uint64(i), 1)), name: fmt.Sprintf("%s-%03d", kind.cluster, i+1), now: time.Now().Add(-history), done: map[string]bool{}}
+	n := &node{
+		Rand: rand.New(rand.NewPCG(uint64(i), 1)), name: fmt.Sprintf("%s-%03d", kind.cluster, i+1),
+		now: time.Now().Add(-history), done: map[string]bool{},
+	}
 	n.fate = map[int]fate{4: atMaximum, 9: denied, 14: paused, 19: silent}[i%fates]
 	n.pace, n.used = kind.mibPerSecond*api.MiB*(0.3+1.7*n.Float64()), (10+50*n.Float64())*api.GiB
 	n.state = api.NodeState{Cluster: kind.cluster, Simulated: true, Status: api.Status{
@@ -81,7 +87,8 @@ func (n *node) meetFate() {
 	switch n.fate {
 	case atMaximum:
 		n.mount.MaxBytes = api.Size(n.size)
-		c.Name, c.Cause, c.Cure = "at-maximum", fmt.Sprintf("%s is filling, and no volume fits under its maximum of %s", n.mount.Path, n.mount.MaxBytes), "delete files, or raise max_size and reload"
+		c.Name, c.Cause, c.Cure = "at-maximum", fmt.Sprintf("%s is filling, and no volume fits under its maximum of %s",
+			n.mount.Path, n.mount.MaxBytes), "delete files, or raise max_size and reload"
 	case denied:
 		c.Name, c.Cause, c.Cure = "permission-denied", "AttachVolume: UnauthorizedOperation", "allow ec2:AttachVolume in the instance's role"
 	case paused:

@@ -16,7 +16,9 @@ func oneGroup(t *testing.T, hook string) (e *engine, stop func()) {
 	t.Helper()
 	cloud := fakeaws.New(fakeaws.Options{})
 	t.Cleanup(cloud.Close)
-	machines := cloud.AddScalingGroup(fakeaws.ScalingGroupSpec{Name: "g", Max: Executors, Desired: Executors, Boot: 3 * time.Second, Shutdown: time.Second, Hook: hook})
+	machines := cloud.AddScalingGroup(fakeaws.ScalingGroupSpec{
+		Name: "g", Max: Executors, Desired: Executors, Boot: 3 * time.Second, Shutdown: time.Second, Hook: hook,
+	})
 	e = &engine{groups: []*group{{machines: machines}}, stepped: time.Now()}
 	go e.run(t.Context(), time.Second)
 	return e, func() {

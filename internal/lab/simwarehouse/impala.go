@@ -68,7 +68,9 @@ func (e *engine) queriesPage() object {
 }
 
 func (e *engine) backendsPage() object {
-	backends := []object{{"address": "coordinator:27000", "krpc_address": "127.0.0.1:27000", "is_coordinator": true, "is_executor": false, "is_active": true}}
+	backends := []object{
+		{"address": "coordinator:27000", "krpc_address": "127.0.0.1:27000", "is_coordinator": true, "is_executor": false, "is_active": true},
+	}
 	for i, g := range e.groups {
 		for _, m := range g.members {
 			if quiescing := m.State == fakeaws.TerminatingWait; alive(m) {
