@@ -161,7 +161,7 @@ func TestASlowSQLiteStatementEndsAtTheDeadline(t *testing.T) {
 		exclusive: func(t tx) error {
 			t.do("DELETE FROM nodes")
 			t.do("UPDATE head SET seq = (" + slow + ")")
-			return nil
+			return t.flush()
 		},
 	} {
 		for range sqliteReaders {

@@ -10,6 +10,7 @@ import (
 
 	"highwater/internal/api"
 	"highwater/internal/lab/simwarehouse"
+	"highwater/internal/wait"
 )
 
 const (
@@ -119,10 +120,8 @@ func (s *scaling) finish(ctx context.Context) error {
 		if time.Since(s.began) > patientBeats*s.beat {
 			return fmt.Errorf("the warehouse did not suspend: it is %s, and says: %s", s.latest.State, s.latest.Reason)
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(s.beat):
+		if err := wait.Sleep(ctx, s.beat); err != nil {
+			return err
 		}
 		if err := s.refresh(ctx); err != nil {
 			return err

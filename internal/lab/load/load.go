@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"highwater/internal/wait"
 )
 
 const (
@@ -71,10 +73,7 @@ func Write(ctx context.Context, spec Spec, report func(File) error) error {
 		tried += file.Size
 		if spec.Rate > 0 {
 			due := began.Add(time.Duration(float64(tried) / float64(spec.Rate) * float64(time.Second)))
-			select {
-			case <-ctx.Done():
-			case <-time.After(time.Until(due)):
-			}
+			_ = wait.Sleep(ctx, time.Until(due))
 		}
 	}
 	return nil

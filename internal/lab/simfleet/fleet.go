@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"highwater/internal/api"
+	"highwater/internal/wait"
 )
 
 // Options describes a fleet.
@@ -86,10 +87,7 @@ func (n *node) run(ctx context.Context, server *api.Server) {
 	for ctx.Err() == nil && n.fate != silent {
 		inbox, err := server.Inbox(ctx, 10*time.Second)
 		if err != nil {
-			select {
-			case <-ctx.Done():
-			case <-time.After(time.Second):
-			}
+			_ = wait.Sleep(ctx, time.Second)
 		}
 		n.advance(time.Now())
 		for _, a := range inbox.Commands {
