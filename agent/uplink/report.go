@@ -15,7 +15,7 @@ import (
 // report sends one report, and says whether more is waiting.
 func (u *Uplink) report(ctx context.Context, server Server, link Link, ending bool) (more bool, err error) {
 	select {
-	case <-u.news: // this report covers it
+	case <-u.changed: // this report covers it
 	default:
 	}
 	now := time.Now()
@@ -74,6 +74,7 @@ func undelivered(history []api.Event, delivered string) []api.Event {
 	}
 	return append([]api.Event{{
 		ID: "gap-" + delivered, Time: history[0].Time, Kind: api.EventFailure,
-		Message: fmt.Sprintf("more than %d events waited for the server, and the oldest were dropped; the node's journal has them", state.MaxEvents),
+		Message: fmt.Sprintf("more than %d events waited for the server, and the oldest were dropped; the node's journal has them",
+			state.MaxEvents),
 	}}, history...)
 }

@@ -17,6 +17,7 @@ import (
 	"highwater/agent/settings"
 	"highwater/agent/state"
 	"highwater/internal/api"
+	"highwater/internal/wait"
 )
 
 // rig plays the agent, its storage and the server around an Uplink.
@@ -28,7 +29,7 @@ type rig struct {
 
 	instance, condition string
 	history             state.History
-	news                chan struct{}
+	changed             chan struct{}
 	stored              []byte
 	ran                 []api.Command
 
@@ -49,7 +50,10 @@ func simulate(t *testing.T, test func(r *rig)) {
 		t.Fatal(err)
 	}
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t: t, tokenFile: tokenFile, instance: "i-1", news: make(chan struct{}, 1), secrets: map[string]string{}, outcomes: map[string]api.CommandUpdate{}}
+		r := &rig{
+			t: t, tokenFile: tokenFile, instance: "i-1", changed: make(chan struct{}, 1),
+			secrets: map[string]string{}, outcomes: map[string]api.CommandUpdate{},
+		}
 		r.setOutage(false)
 		r.start()
 		test(r)
@@ -83,7 +87,7 @@ func (r *rig) start() {
 
 func (r *rig) Load() ([]byte, error) { defer r.locked()(); return r.stored, nil }
 func (r *rig) Save(doc []byte) error { defer r.locked()(); r.stored = doc; return nil }
-func (r *rig) News() <-chan struct{} { return r.news }
+func (r *rig) News() <-chan struct{} { return r.changed }
 
 func (r *rig) NoteServer(name, _, _ string) { defer r.locked()(); r.condition = name }
 
@@ -91,7 +95,10 @@ func (r *rig) History(string) []api.Event { defer r.locked()(); return slices.Cl
 
 func (r *rig) Status() api.Status {
 	defer r.locked()()
-	return api.Status{Instance: api.Instance{ID: r.instance}, Mounts: []api.Mount{{Path: "/data", Usage: &api.Usage{Size: api.TiB, Used: api.Size(time.Now().Unix())}}}}
+	return api.Status{
+		Instance: api.Instance{ID: r.instance},
+		Mounts:   []api.Mount{{Path: "/data", Usage: &api.Usage{Size: api.TiB, Used: api.Size(time.Now().Unix())}}},
+	}
 }
 
 func (r *rig) Do(_ context.Context, cmd api.Command, step func(string)) (api.Result, error) {
@@ -107,7 +114,7 @@ func (r *rig) publish(id int) {
 	defer r.locked()()
 	r.history.Add(api.Event{ID: fmt.Sprint(id)})
 	select {
-	case r.news <- struct{}{}:
+	case r.changed <- struct{}{}:
 	default:
 	}
 }
@@ -174,10 +181,10 @@ func (c client) Report(_ context.Context, report api.Report) (api.Ack, error) {
 	})
 }
 
-func (c client) Inbox(ctx context.Context, wait time.Duration) (inbox api.Inbox, err error) {
+func (c client) Inbox(ctx context.Context, limit time.Duration) (inbox api.Inbox, err error) {
 	pending := func() bool { defer c.locked()(); return len(c.queue) > 0 }
-	for end := time.Now().Add(wait); ctx.Err() == nil && time.Now().Before(end) && !pending(); {
-		sleep(ctx, 250*time.Millisecond)
+	for end := time.Now().Add(limit); ctx.Err() == nil && time.Now().Before(end) && !pending(); {
+		_ = wait.Sleep(ctx, 250*time.Millisecond)
 	}
 	if err = errors.Join(ctx.Err(), c.call(func() error { inbox.Commands = slices.Clone(c.queue); return nil })); err != nil {
 		return api.Inbox{}, err

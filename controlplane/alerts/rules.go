@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"highwater/internal/api"
-	"highwater/internal/orphanage"
+	"highwater/internal/unattached"
 )
 
 // The kinds of alert.
@@ -29,13 +29,13 @@ const (
 )
 
 const (
-	// crowdedPercent is the use from which a mount that cannot grow keeps its alert, though nothing fills: its writers may have failed.
-	crowdedPercent = 90
+	// nearlyFullPercent is the use from which a mount that cannot grow keeps its alert, though nothing fills: its writers may have failed.
+	nearlyFullPercent = 90
 	// clearShare is how far under its limit a figure of the fleet must fall to clear.
 	clearShare = 0.95
-	// blockedFor is how long a blocked set of orphans is taken for a growth or a move in progress.
+	// blockedFor is how long a blocked set of orphans is assumed to be a growth or a move in progress.
 	blockedFor = time.Hour
-	// sweepFailsFor is how long the sweep may fail unremarked.
+	// sweepFailsFor is how long the orphan sweep may fail before an alert fires.
 	sweepFailsFor = 15 * time.Minute
 )
 
@@ -120,9 +120,11 @@ func examineOrphans(f findings, w World) {
 		}
 		// Not by the set's ID, which changes with its volumes.
 		f.add(finding{holding: set.Blocked != "" && w.Now.Sub(set.Since) < blockedFor, Alert: api.Alert{
-			Key: "orphans/" + digest(set.Region+"\n"+set.Instance+"\n"+set.VG), Kind: KindOrphans, Severity: api.Warning, Path: set.Mount, Since: set.Since,
-			Summary: fmt.Sprintf("%s left %s of %s unattached in %s, at $%.2f a month", set.Instance, orphanage.Extent(set), data, set.Region, set.MonthlyCost),
-			Cure:    "if nobody needs them, run agentctl fleet orphans delete " + set.ID,
+			Key:  "orphans/" + digest(set.Region+"\n"+set.Instance+"\n"+set.VG),
+			Kind: KindOrphans, Severity: api.Warning, Path: set.Mount, Since: set.Since,
+			Summary: fmt.Sprintf("%s left %s of %s unattached in %s, at $%.2f a month",
+				set.Instance, unattached.Extent(set), data, set.Region, set.MonthlyCost),
+			Cure: "if nobody needs them, run agentctl fleet orphans delete " + set.ID,
 		}})
 	}
 }
@@ -130,7 +132,7 @@ func examineOrphans(f findings, w World) {
 // examineNode gives each cause one key: one for each mount's faults, and one each for the node's faults, pause and silence.
 func (a *Alerter) examineNode(f findings, n NodeView, now time.Time) {
 	add := func(slot string, found finding) {
-		name := label(n.Node.Name, n.Node.Simulated)
+		name := n.Node.Label()
 		found.Key, found.NodeID, found.Node, found.Summary = n.Node.ID+"/"+slot, n.Node.ID, n.Node.Name, name+": "+found.Summary
 		found.Cluster, found.Simulated = clean(n.Node.Cluster, api.MaxNameLength), n.Node.Simulated
 		f.add(found)
@@ -157,7 +159,7 @@ func (a *Alerter) examineNode(f findings, n NodeView, now time.Time) {
 		if c, ok := fault(m.Conditions); ok {
 			add(slot, growthFailing(m.Path, c))
 		}
-		if key := n.Node.ID + "/" + slot; a.state.Firing[key] != nil && unproven(outlook) {
+		if key := n.Node.ID + "/" + slot; a.state.Firing[key] != nil && notKnownSafe(outlook) {
 			f.held[key], inDanger = true, inDanger || a.state.Firing[key].Kind == KindWillFill
 		}
 	}
@@ -170,10 +172,10 @@ func (a *Alerter) examineNode(f findings, n NodeView, now time.Time) {
 	}
 }
 
-// unproven says that a mount shows no danger, and is not known to be safe either.
-func unproven(o api.Outlook) bool {
+// notKnownSafe says that a mount shows no danger, and is not known to be safe either.
+func notKnownSafe(o api.Outlook) bool {
 	blocker, blocked := o.Blocker()
-	return o.Mount.Usage == nil || blocked && (blocker.Name != "paused" || o.Mount.Usage.Percent() >= crowdedPercent)
+	return o.Mount.Usage == nil || blocked && (blocker.Name != "paused" || o.Mount.Usage.Percent() >= nearlyFullPercent)
 }
 
 // willFill waits for at most a quarter of the time that is left.
@@ -213,7 +215,10 @@ func (a *Alerter) examinePause(n NodeView, now time.Time) (finding, bool) {
 		return finding{}, false
 	}
 	since := cmp.Or(n.PausedSince, now)
-	alert := api.Alert{Kind: KindPaused, Severity: api.Warning, Since: since, Summary: "paused since " + stamp(since), Cure: "resume it, on the dashboard or with agentctl"}
+	alert := api.Alert{
+		Kind: KindPaused, Severity: api.Warning, Since: since,
+		Summary: "paused since " + stamp(since), Cure: "resume it, on the dashboard or with agentctl",
+	}
 	return finding{Alert: alert, holding: a.settings.PausedFor == 0 || now.Sub(since) < a.settings.PausedFor}, true
 }
 
@@ -227,13 +232,6 @@ func fault(conditions []api.Condition) (api.Condition, bool) {
 // urgency orders the kinds that can share a key. An alert is sent again only when this rises.
 func urgency(kind string) int {
 	return slices.Index([]string{KindPaused, KindAtMaximum, KindGrowthFailing, KindWillFill}, kind)
-}
-
-func label(node string, simulated bool) string {
-	if simulated {
-		return node + " (simulated)"
-	}
-	return node
 }
 
 func digest(text string) string {

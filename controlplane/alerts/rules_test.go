@@ -43,9 +43,9 @@ func TestEachKindFiresOnceAndClearsOnce(t *testing.T) {
 
 				r.nodes, r.world = healthy(2), World{}
 				r.restart()
-				over := r.expect(time.Hour, "resolved "+kind+" 1")[0].Alerts[0]
-				over.Summary, over.Cure, over.Path = fired.Summary, fired.Cure, fired.Path
-				r.equal(over, fired)
+				toResolve := r.expect(time.Hour, "resolved "+kind+" 1")[0].Alerts[0]
+				toResolve.Summary, toResolve.Cure, toResolve.Path = fired.Summary, fired.Cure, fired.Path
+				r.equal(toResolve, fired)
 				r.equal(r.current(), api.AlertList{Alerts: []api.Alert{}})
 			})
 		})
@@ -60,7 +60,9 @@ func TestWhatNeedsNobodyIsNoAlert(t *testing.T) {
 		r.nodes[1].Mounts[0].Conditions[0].Severity = api.Warning
 		r.condition(2, "instance-ending")
 		r.nodes[3].Mounts[0].Paused, r.nodes[3].PausedSince = true, time.Now()
-		r.world = World{MonthlyCost: 1e9, GrownLastDay: 1 << 50, Orphans: orphans(api.OrphanSet{Blocked: "a growth in progress", Since: time.Now()})}
+		r.world = World{
+			MonthlyCost: 1e9, GrownLastDay: 1 << 50, Orphans: orphans(api.OrphanSet{Blocked: "a growth in progress", Since: time.Now()}),
+		}
 		r.condition(4, "quota")
 		r.run(20 * time.Second)
 		r.condition(4, "")

@@ -3,10 +3,8 @@ package alerts
 import (
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
@@ -104,7 +102,8 @@ func (w Webhook) slack() bool { return strings.EqualFold(w.Format, FormatSlack) 
 
 func checkURL(address string) error {
 	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || strings.Contains(address, " ") || len(address) > maxURL {
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" ||
+		u.Hostname() == "" || strings.Contains(address, " ") || len(address) > maxURL {
 		return errors.New("url is not one address that begins with https:// or http://")
 	}
 	return nil
@@ -114,16 +113,11 @@ func (w Webhook) address() (string, error) {
 	if w.URLFile == "" {
 		return w.URL, nil
 	}
-	f, err := os.Open(w.URLFile)
+	text, err := api.ReadText(w.URLFile, 2*maxURL)
 	if err != nil {
 		return "", err
 	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, 2*maxURL))
-	if err != nil {
-		return "", err
-	}
-	address := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+	address := strings.TrimSpace(text)
 	if checkURL(address) != nil {
 		return "", fmt.Errorf("%s does not hold one address that begins with https:// or http://", w.URLFile)
 	}

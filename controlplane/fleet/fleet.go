@@ -5,7 +5,6 @@ package fleet
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"highwater/controlplane/settings"
 	"highwater/controlplane/store"
 	"highwater/internal/api"
+	"highwater/internal/wait"
 )
 
 const (
@@ -24,19 +24,6 @@ const (
 
 // ErrTooLarge is the kind of error for a report that is past a limit.
 var ErrTooLarge = errors.New("too large")
-
-// refusal is an error of one of the store's kinds, or ErrTooLarge, whose text is for the caller.
-type refusal struct {
-	kind error
-	text string
-}
-
-func (r refusal) Error() string { return r.text }
-func (r refusal) Unwrap() error { return r.kind }
-
-func refuse(kind error, format string, args ...any) error {
-	return refusal{kind, fmt.Sprintf(format, args...)}
-}
 
 // Fleet is one replica's view of the nodes. It is safe for concurrent use.
 type Fleet struct {
@@ -53,7 +40,7 @@ type Fleet struct {
 	mu           sync.RWMutex
 	members      map[string]*member
 	byCredential map[store.Hash]*member
-	hearing      hearing
+	availability availability
 	refreshed    time.Time
 
 	viewing sync.Mutex // guards view
@@ -64,18 +51,18 @@ type Fleet struct {
 func New(ctx context.Context, db *store.Store, s *settings.Settings, log zerolog.Logger, now func() time.Time) (*Fleet, error) {
 	f := &Fleet{
 		store: db, settings: s, log: log, now: now, feed: db.Feed(),
-		inboxes: inboxes{listeners: map[string][]Waiter{}, waiting: map[string]bool{}},
+		inboxes: inboxes{listeners: map[string][]wait.Signal{}, waiting: map[string]bool{}},
 		members: map[string]*member{}, byCredential: map[store.Hash]*member{},
 	}
 	return f, f.Refresh(ctx)
 }
 
-// Run follows the database until ctx ends, and then lets go of every node that waits for commands.
+// Run keeps the mirror current until ctx ends, and then ends every long poll.
 func (f *Fleet) Run(ctx context.Context) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() { f.watchCommands(ctx) })
-	for failing := false; sleep(ctx, refreshEvery); {
+	for failing := false; wait.Sleep(ctx, refreshEvery) == nil; {
 		err := f.Refresh(ctx)
 		if err != nil && !failing && ctx.Err() == nil {
 			f.log.Error().Err(err).Msg("The database does not answer; nodes keep their reports until it does")
@@ -90,8 +77,8 @@ func (f *Fleet) Run(ctx context.Context) {
 func (f *Fleet) Refresh(ctx context.Context) error {
 	f.refreshing.Lock()
 	defer f.refreshing.Unlock()
-	var heard hearing
-	if _, err := f.store.LoadDocument(ctx, hearingDocument, &heard); err != nil {
+	var uptime availability
+	if _, err := f.store.LoadDocument(ctx, availabilityDocument, &uptime); err != nil {
 		return err
 	}
 	changes, err := f.feed.Next(ctx)
@@ -111,7 +98,7 @@ func (f *Fleet) Refresh(ctx context.Context) error {
 	for _, m := range changed {
 		f.members[m.ID], f.byCredential[m.Credential] = m, m
 	}
-	f.hearing, f.refreshed = heard, f.now()
+	f.availability, f.refreshed = uptime, f.now()
 	return nil
 }
 
@@ -155,15 +142,7 @@ func (f *Fleet) Node(ctx context.Context, id string) (api.NodeDetail, error) {
 		return api.NodeDetail{}, err
 	}
 	f.mu.RLock()
-	heard := f.hearing
+	uptime := f.availability
 	f.mu.RUnlock()
-	return f.detail(f.memberOf(n, nil), f.presence(n, heard, f.now())), nil
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
+	return f.detail(f.memberOf(n, nil), f.presence(n, uptime, f.now())), nil
 }

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -11,9 +10,9 @@ import (
 	"highwater/internal/api"
 )
 
-// What no instance can have. A report that claims more is cut down, not refused: its node would only send it again.
+// Limits that no real instance reaches. A report that exceeds them is truncated, not refused, since its node would only resend it.
 const (
-	maxMounts     = store.MaxMounts
+	maxMounts     = api.MaxMounts
 	maxVolumes    = 128
 	maxConditions = 16
 	maxLocalDisks = 64
@@ -37,14 +36,15 @@ const (
 
 // Enrol gives a node its name and credential.
 func (f *Fleet) Enrol(ctx context.Context, e api.Enrolment) (*store.Node, error) {
-	if len(e.Secret) < minSecret || len(e.Secret) > maxSecret || strings.ContainsFunc(e.Secret, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return nil, refuse(store.ErrInvalid, "the secret must be %d to %d random ASCII characters, without spaces", minSecret, maxSecret)
+	if len(e.Secret) < minSecret || len(e.Secret) > maxSecret ||
+		strings.ContainsFunc(e.Secret, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil, api.Errorf(store.ErrInvalid, "the secret must be %d to %d random ASCII characters, without spaces", minSecret, maxSecret)
 	}
 	if strings.HasPrefix(e.Secret, tokenPrefix) { // the token would pass for this node from then on, for everyone who has it
-		return nil, refuse(store.ErrInvalid, "the secret must be the node's own, and cannot begin with %s as a token does", tokenPrefix)
+		return nil, api.Errorf(store.ErrInvalid, "the secret must be the node's own, and cannot begin with %s as a token does", tokenPrefix)
 	}
 	if e.Instance != word(e.Instance) {
-		return nil, refuse(store.ErrInvalid, "the instance is one line of at most %d characters", maxWord)
+		return nil, api.Errorf(store.ErrInvalid, "the instance is one line of at most %d characters", maxWord)
 	}
 	return f.store.Enrol(ctx, e)
 }
@@ -52,7 +52,8 @@ func (f *Fleet) Enrol(ctx context.Context, e api.Enrolment) (*store.Node, error)
 // Report stores a node's report, and returns once it is durable. The store corrects the node's clock.
 func (f *Fleet) Report(ctx context.Context, from *store.Node, r api.Report) (api.Ack, error) {
 	if len(r.Samples) > api.MaxReportSamples || len(r.Events) > api.MaxReportEvents {
-		return api.Ack{}, refuse(ErrTooLarge, "a report holds at most %d samples and %d events: split it", api.MaxReportSamples, api.MaxReportEvents)
+		return api.Ack{}, api.Errorf(ErrTooLarge, "a report holds at most %d samples and %d events: split it",
+			api.MaxReportSamples, api.MaxReportEvents)
 	}
 	clean(&r, from.Instance)
 	wantState, err := f.store.Ingest(ctx, from.ID, r)
@@ -80,19 +81,16 @@ func clean(r *api.Report, instance string) {
 }
 
 func cleanSamples(samples []api.Sample) []api.Sample {
-	var paths []string
-	kept := samples[:0]
+	paths, kept := map[string]bool{}, samples[:0]
 	for _, s := range samples {
 		if s.Path = oneLine(s.Path, maxPath); s.Size <= 0 || s.Size > maxMountSize || s.Used < 0 || s.Used > s.Size {
 			continue
 		}
-		if !slices.Contains(paths, s.Path) {
-			if len(paths) == maxMounts {
-				continue
-			}
-			paths = append(paths, s.Path)
+		if !paths[s.Path] && len(paths) == maxMounts {
+			continue
 		}
-		s.Rate = believed(s.Rate, -maxRate, maxRate)
+		paths[s.Path] = true
+		s.Rate = inRangeOrZero(s.Rate, -maxRate, maxRate)
 		kept = append(kept, s)
 	}
 	return kept
@@ -109,7 +107,7 @@ func cleanState(s *api.NodeState, instance string) {
 		}
 		paths[m.Path] = true
 		m.Filesystem, m.VG, m.LV, m.Activity = word(m.Filesystem), word(m.VG), word(m.LV), clip(m.Activity, maxText)
-		m.Usage, m.MonthlyCost, m.MaxBytes = nil, 0, believed(m.MaxBytes, 0, maxMountSize)
+		m.Usage, m.MonthlyCost, m.MaxBytes = nil, 0, inRangeOrZero(m.MaxBytes, 0, maxMountSize)
 		m.Conditions, m.Volumes = cleanConditions(m.Conditions), cleanVolumes(m.Volumes, volumes)
 		cleanLayout(&m)
 		mounts = append(mounts, m)
@@ -118,12 +116,14 @@ func cleanState(s *api.NodeState, instance string) {
 }
 
 func cleanLayout(m *api.Mount) {
-	m.Stripes = believed(m.Stripes, 2, maxVolumes)
+	m.Stripes = inRangeOrZero(m.Stripes, 2, maxVolumes)
 	if s := m.Spare; s != nil {
-		m.Spare = &api.Spare{Bytes: believed(s.Bytes, 0, maxMountSize), Blocked: oneLine(s.Blocked, maxText), Automatic: s.Automatic}
+		m.Spare = &api.Spare{Bytes: inRangeOrZero(s.Bytes, 0, maxMountSize), Blocked: oneLine(s.Blocked, maxText), Automatic: s.Automatic}
 	}
 	if s := m.InstanceStore; s != nil {
-		m.InstanceStore = &api.InstanceStore{Use: word(s.Use), Disks: believed(s.Disks, 0, maxLocalDisks), Bytes: believed(s.Bytes, 0, maxMountSize)}
+		m.InstanceStore = &api.InstanceStore{
+			Use: word(s.Use), Disks: inRangeOrZero(s.Disks, 0, maxLocalDisks), Bytes: inRangeOrZero(s.Bytes, 0, maxMountSize),
+		}
 	}
 }
 
@@ -136,7 +136,8 @@ func cleanVolumes(list []api.Volume, onNode map[string]bool) []api.Volume {
 		}
 		onNode[v.ID] = true
 		v.Device, v.Type, v.MonthlyCost = word(v.Device), word(v.Type), 0
-		v.GiB, v.IOPS, v.Throughput = believed(v.GiB, 0, maxVolumeGiB), believed(v.IOPS, 0, maxIOPS), believed(v.Throughput, 0, maxThroughput)
+		v.GiB = inRangeOrZero(v.GiB, 0, maxVolumeGiB)
+		v.IOPS, v.Throughput = inRangeOrZero(v.IOPS, 0, maxIOPS), inRangeOrZero(v.Throughput, 0, maxThroughput)
 		kept = append(kept, v)
 	}
 	return kept
@@ -159,22 +160,22 @@ func cleanEvent(e *api.Event) {
 	if e.From < 0 || e.To < 0 || max(e.From, e.To) > maxMountSize {
 		e.From, e.To = 0, 0
 	}
-	e.Seconds, e.Volumes, e.Steps = believed(e.Seconds, 0, maxSeconds), first(e.Volumes, maxVolumes), first(e.Steps, maxSteps)
+	e.Seconds, e.Volumes, e.Steps = inRangeOrZero(e.Seconds, 0, maxSeconds), first(e.Volumes, maxVolumes), first(e.Steps, maxSteps)
 	for i := range e.Volumes {
 		e.Volumes[i] = word(e.Volumes[i])
 	}
 	for i, s := range e.Steps {
-		e.Steps[i] = api.Step{Name: word(s.Name), Seconds: believed(s.Seconds, 0, maxSeconds)}
+		e.Steps[i] = api.Step{Name: word(s.Name), Seconds: inRangeOrZero(s.Seconds, 0, maxSeconds)}
 	}
 	if c := e.Cause; c != nil {
 		c.Trigger, c.Reason = word(c.Trigger), clip(c.Reason, maxText)
-		c.Used, c.Limit = believed(c.Used, 0, maxMountSize), believed(c.Limit, 0, maxMountSize)
-		c.Rate, c.LeadSeconds = believed(c.Rate, -maxRate, maxRate), believed(c.LeadSeconds, 0, maxSeconds)
+		c.Used, c.Limit = inRangeOrZero(c.Used, 0, maxMountSize), inRangeOrZero(c.Limit, 0, maxMountSize)
+		c.Rate, c.LeadSeconds = inRangeOrZero(c.Rate, -maxRate, maxRate), inRangeOrZero(c.LeadSeconds, 0, maxSeconds)
 	}
 }
 
-// believed gives zero for an impossible number. The nearest possible one would still swamp the fleet's totals.
-func believed[T int | float64 | api.Size](n, least, most T) T {
+// inRangeOrZero gives zero for an impossible number. The nearest possible one would still swamp the fleet's totals.
+func inRangeOrZero[T int | float64 | api.Size](n, least, most T) T {
 	if n >= least && n <= most {
 		return n
 	}

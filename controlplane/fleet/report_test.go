@@ -22,12 +22,18 @@ func wildReport(t *rapid.T) api.Report {
 		path := fmt.Sprint(i, text.Draw(t, "path"))
 		r.State.Mounts = append(r.State.Mounts, api.Mount{
 			Path: path, Conditions: []api.Condition{{Name: text.Draw(t, "name"), Severity: api.Severity(text.Draw(t, "severity"))}},
-			Volumes:       []api.Volume{{ID: fmt.Sprint(i), Type: "gp3", Ours: true, GiB: rapid.Int().Draw(t, "gib"), IOPS: rapid.Int().Draw(t, "iops"), MonthlyCost: number.Draw(t, "cost")}},
+			Volumes: []api.Volume{
+				{
+					ID: fmt.Sprint(i), Type: "gp3", Ours: true, GiB: rapid.Int().Draw(t, "gib"),
+					IOPS: rapid.Int().Draw(t, "iops"), MonthlyCost: number.Draw(t, "cost"),
+				},
+			},
 			Spare:         &api.Spare{Bytes: size.Draw(t, "spare"), MonthlyCost: number.Draw(t, "spare cost"), Blocked: text.Draw(t, "blocked")},
 			InstanceStore: &api.InstanceStore{Use: rapid.OneOf(text, rapid.Just(api.StoreScratch)).Draw(t, "use"), Bytes: size.Draw(t, "local")},
 		})
 		r.Samples = append(r.Samples, api.Sample{
-			Path: path, Age: rapid.OneOf(rapid.Just(0.0), number).Draw(t, "age"), Size: size.Draw(t, "size"), Used: size.Draw(t, "used"), Rate: number.Draw(t, "rate"),
+			Path: path, Age: rapid.OneOf(rapid.Just(0.0), number).Draw(t, "age"),
+			Size: size.Draw(t, "size"), Used: size.Draw(t, "used"), Rate: number.Draw(t, "rate"),
 		})
 	}
 	r.Events = []api.Event{{
@@ -46,7 +52,7 @@ func TestNoReportBreaksTheViewsOrAnotherCluster(t *testing.T) {
 		r.clock.Add(1)
 		r.send("sound", disk("etl", 100, 50, 1))
 		r.send("wild", wildReport(t))
-		list := r.look().List(Query{})
+		list := r.pending().List(Query{})
 		all, etl := must(r.Overview(t.Context(), "", from, to)), must(r.Overview(t.Context(), "etl", from, to))
 		if etl.Size != 100*api.GiB || etl.Used != 50*api.GiB || etl.MonthlyCost != 8 || etl.FixedMonthlyCost != 8 {
 			t.Fatalf("the sound node's cluster has become %+v", etl)
@@ -70,9 +76,24 @@ func TestImpossibleNumbersCountForNothing(t *testing.T) {
 	report.Events = []api.Event{{ID: "e", Kind: api.EventGrow, To: math.MaxInt64}}
 	r.send("huge", report)
 	r.send("fast", disk("etl", 100, 50, 1e12))
-	r.look()
+	r.pending()
 	o := must(r.Overview(t.Context(), "", r.now().Add(-time.Hour), r.now().Add(time.Hour)))
 	if o.Size != 200*api.GiB || o.Rate != api.MiB || o.MonthlyCost != 16 || o.Grown != 0 {
 		t.Errorf("got %+v", o)
+	}
+}
+
+func TestEveryMountThatAnAgentMayHaveIsKept(t *testing.T) {
+	const mounts = 1000
+	r, report := newRig(t, ""), api.Report{Digest: "d", State: &api.NodeState{}}
+	for i := range mounts {
+		path := fmt.Sprint("/data", i)
+		report.State.Mounts = append(report.State.Mounts, api.Mount{Path: path})
+		report.Samples = append(report.Samples, api.Sample{Path: path, Size: api.GiB, Used: api.MiB})
+	}
+	r.send("many", report)
+	n := must(r.store.Node(t.Context(), r.nodes["many"].ID))
+	if len(n.State.Mounts) != mounts || len(n.Readings) != mounts {
+		t.Errorf("%d mounts and %d readings were kept", len(n.State.Mounts), len(n.Readings))
 	}
 }

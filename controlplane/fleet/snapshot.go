@@ -39,7 +39,7 @@ func (f *Fleet) Snapshot() (*Snapshot, error) {
 	f.viewing.Lock()
 	defer f.viewing.Unlock()
 	f.mu.RLock()
-	refreshed, heard := f.refreshed, f.hearing
+	refreshed, uptime := f.refreshed, f.availability
 	var members []*member
 	current := f.view != nil && f.view.Time.Equal(refreshed)
 	if !current {
@@ -47,16 +47,16 @@ func (f *Fleet) Snapshot() (*Snapshot, error) {
 	}
 	f.mu.RUnlock()
 	if !current {
-		f.view = f.snapshotOf(members, heard, refreshed)
+		f.view = f.snapshotOf(members, uptime, refreshed)
 	}
 	return f.view, nil
 }
 
-func (f *Fleet) snapshotOf(members []*member, heard hearing, now time.Time) *Snapshot {
+func (f *Fleet) snapshotOf(members []*member, uptime availability, now time.Time) *Snapshot {
 	s := &Snapshot{Time: now, fleet: f, lines: make([]*line, len(members))}
 	clusters, conditions, lines := map[string]bool{}, map[string]bool{}, make([]line, len(members))
 	for i, m := range members {
-		lines[i] = line{f.row(m, f.presence(m.Node, heard, now)), m}
+		lines[i] = line{f.row(m, f.presence(m.Node, uptime, now)), m}
 		s.lines[i], clusters[m.State.Cluster] = &lines[i], true
 		for _, name := range lines[i].Conditions {
 			conditions[name] = true
@@ -92,7 +92,8 @@ func (s *Snapshot) Nodes() iter.Seq[*api.Node] {
 func (s *Snapshot) Views() iter.Seq[alerts.NodeView] {
 	return func(yield func(alerts.NodeView) bool) {
 		for _, l := range s.lines {
-			if l.Presence != api.Ended && !yield(alerts.NodeView{NodeDetail: s.fleet.detail(l.member, l.Presence), PausedSince: l.member.PausedSince}) {
+			if l.Presence != api.Ended &&
+				!yield(alerts.NodeView{NodeDetail: s.fleet.detail(l.member, l.Presence), PausedSince: l.member.PausedSince}) {
 				return
 			}
 		}
@@ -107,7 +108,7 @@ type Query struct {
 	Condition string `query:"condition"`
 	Presence  string `query:"presence" enum:"live,silent,ended"`
 	Sort      string `query:"sort" enum:"attention,name,cluster,used,size,fullest,rate,time_to_full,cost,spare,last_seen" default:"attention"`
-	Order     string `query:"order" enum:"asc,desc" doc:"By default attention (most urgent first), name, cluster and time_to_full ascend, and the rest descend."`
+	Order     string `query:"order" enum:"asc,desc" doc:"Default: asc for attention (urgent first), name, cluster, time_to_full; else desc."`
 	Page      int    `query:"page" minimum:"1" maximum:"1000000" default:"1"`
 	PerPage   int    `query:"per_page" minimum:"1" maximum:"500" default:"50"`
 }
@@ -129,7 +130,10 @@ func (s *Snapshot) List(q Query) api.NodePage {
 		}
 	}
 	q.sort(found)
-	page := api.NodePage{Nodes: []api.Node{}, Total: len(found), Page: max(q.Page, 1), PerPage: cmp.Or(q.PerPage, 50), Clusters: s.clusters, Conditions: s.conditions}
+	page := api.NodePage{
+		Nodes: []api.Node{}, Total: len(found), Page: max(q.Page, 1),
+		PerPage: cmp.Or(q.PerPage, 50), Clusters: s.clusters, Conditions: s.conditions,
+	}
 	first := min(len(found), (page.Page-1)*page.PerPage)
 	for _, l := range found[first:min(len(found), first+page.PerPage)] {
 		page.Nodes = append(page.Nodes, l.Node)
@@ -143,7 +147,8 @@ func (q Query) sort(lines []*line) {
 		direction = 1
 	}
 	compare := map[string]func(a, b *line) int{
-		"name":         func(a, b *line) int { return direction * strings.Compare(a.member.text, b.member.text) }, // begins with the name, in lower case
+		// The search text begins with the name, in lower case.
+		"name":         func(a, b *line) int { return direction * strings.Compare(a.member.text, b.member.text) },
 		"cluster":      func(a, b *line) int { return direction * strings.Compare(a.Cluster, b.Cluster) },
 		"used":         func(a, b *line) int { return direction * cmp.Compare(a.Used, b.Used) },
 		"size":         func(a, b *line) int { return direction * cmp.Compare(a.Size, b.Size) },

@@ -41,17 +41,11 @@ func (h *Handler) guard(route Route) http.HandlerFunc {
 	count := h.metrics.counterFor(route)
 	return func(plain http.ResponseWriter, r *http.Request) {
 		w, began := &recorder{ResponseWriter: plain, status: http.StatusOK}, time.Now()
-		admitted, done := h.admit(w, r, route)
-		if admitted == nil {
-			count(w.status, time.Since(began))
-			return
+		defer func() { count(w.status, time.Since(began)) }()
+		if admitted, done := h.admit(w, r, route); admitted != nil {
+			defer done()
+			route.serve(w, admitted)
 		}
-		w.finish = func(status int) {
-			done()
-			count(status, time.Since(began))
-		}
-		defer func() { w.finish(w.status) }()
-		route.serve(w, admitted)
 	}
 }
 
@@ -88,7 +82,7 @@ func (h *Handler) check(r *http.Request, route Route) (who *caller, done func(),
 			return nil, nil, err
 		}
 		if !who.may(route.Role) {
-			h.complaints.Warn().Str("caller", who.name).Str("route", route.Method+" "+route.Path).Msg("Refused a credential of the wrong role")
+			h.sampledLog.Warn().Str("caller", who.name).Str("route", route.Method+" "+route.Path).Msg("Refused a credential of the wrong role")
 			return nil, nil, problem(http.StatusForbidden, "this needs the role %s, and the credential has the role %s", route.Role, who.role)
 		}
 	}
@@ -114,7 +108,8 @@ func (h *Handler) identify(r *http.Request) (*caller, error) {
 	if err != nil {
 		return nil, problem(http.StatusUnauthorized, "this needs a token: send it as \"Authorization: Bearer TOKEN\"")
 	}
-	who, err := h.lookUp(r, store.HashOf(cookie.Value), func() (*caller, error) { return tokenCaller(h.Store.Session(r.Context(), cookie.Value)) })
+	who, err := h.lookUp(r, store.HashOf(cookie.Value),
+		func() (*caller, error) { return tokenCaller(h.Store.Session(r.Context(), cookie.Value)) })
 	if errors.Is(err, store.ErrNotFound) {
 		h.limits.fail(h.addressOf(r)) // never 429: a browser takes 401 as its cue to log in
 		return nil, problem(http.StatusUnauthorized, "the login has ended: log in again")
@@ -141,7 +136,7 @@ func (h *Handler) byBearer(r *http.Request, secret string) (*caller, error) {
 		return who, err
 	}
 	from := h.addressOf(r)
-	h.complaints.Warn().Stringer("from", from.Addr()).Msg("Refused an unknown token")
+	h.sampledLog.Warn().Stringer("from", from.Addr()).Msg("Refused an unknown token")
 	// A node takes 401 as its cue to enrol again, and after a restore the whole fleet may need it.
 	if !h.limits.fail(from) && r.URL.Path != prefix+"/reports" {
 		return nil, tooManyFailures()
@@ -152,7 +147,7 @@ func (h *Handler) byBearer(r *http.Request, secret string) (*caller, error) {
 // lookUp asks the database for a credential. An address that keeps failing gets one query at a time, and a right
 // credential from it still works: a stranger behind the fleet's own proxy or NAT locks nobody out.
 func (h *Handler) lookUp(r *http.Request, hash store.Hash, find func() (*caller, error)) (*caller, error) {
-	if !h.limits.proven.Contains(hash) && h.limits.suspect(h.addressOf(r)) {
+	if !h.limits.recentlyValid.Contains(hash) && h.limits.overFailureLimit(h.addressOf(r)) {
 		if !acquire(r.Context(), h.limits.slowLane, 1) {
 			return nil, tooManyFailures()
 		}
@@ -160,9 +155,9 @@ func (h *Handler) lookUp(r *http.Request, hash store.Hash, find func() (*caller,
 	}
 	who, err := find()
 	if err == nil && who.node == nil {
-		h.limits.proven.Add(hash, struct{}{})
+		h.limits.recentlyValid.Add(hash, struct{}{})
 	} else if errors.Is(err, store.ErrNotFound) {
-		h.limits.proven.Remove(hash)
+		h.limits.recentlyValid.Remove(hash)
 	}
 	return who, err
 }

@@ -19,8 +19,6 @@ import (
 // statusGone is what the metrics count for a client that hung up. Nobody receives it.
 const statusGone = 499
 
-var errHungUp = errors.New("the client has hung up")
-
 func problem(status int, format string, args ...any) error {
 	return huma.NewError(status, fmt.Sprintf(format, args...))
 }
@@ -29,7 +27,7 @@ func retryAfter(seconds int, err error) error {
 	return huma.ErrorWithHeaders(err, http.Header{"Retry-After": {strconv.Itoa(seconds)}})
 }
 
-func complaintSampler() zerolog.Sampler { return &zerolog.BurstSampler{Burst: 20, Period: time.Minute} }
+func logSampler() zerolog.Sampler { return &zerolog.BurstSampler{Burst: 20, Period: time.Minute} }
 
 // explain turns any error into a reply. The text of an unexpected one goes only to the log.
 func (h *Handler) explain(ctx context.Context, err error) error {
@@ -45,13 +43,13 @@ func (h *Handler) explain(ctx context.Context, err error) error {
 		return problem(http.StatusUnprocessableEntity, "%v", err)
 	case errors.Is(err, fleet.ErrTooLarge):
 		return problem(http.StatusRequestEntityTooLarge, "%v", err)
-	case ctx.Err() != nil, errors.Is(err, errHungUp):
-		return problem(statusGone, "the request was broken off")
+	case ctx.Err() != nil:
+		return problem(statusGone, "the request was cancelled")
 	case errors.Is(err, store.ErrUnavailable):
-		h.complaints.Warn().Err(err).Msg("A request found the database unavailable")
+		h.sampledLog.Warn().Err(err).Msg("A request found the database unavailable")
 		return retryAfter(2, problem(http.StatusServiceUnavailable, "the server's database is unavailable: try again shortly"))
 	}
-	h.complaints.Error().Err(err).Msg("A request failed")
+	h.sampledLog.Error().Err(err).Msg("A request failed")
 	return problem(http.StatusInternalServerError, "the server has failed: its log has the cause")
 }
 

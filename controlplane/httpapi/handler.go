@@ -52,10 +52,9 @@ type Handler struct {
 	// publicHost is the name in public_url, or empty.
 	publicHost string
 	limits     *limits
-	lobby      *Lobby
 	metrics    *metrics
-	// complaints is for what strangers and outages can cause without end.
-	complaints zerolog.Logger
+	// sampledLog is rate-limited, for messages that anonymous clients or an outage can cause without limit.
+	sampledLog zerolog.Logger
 	openAPI    func() ([]byte, error)
 }
 
@@ -63,7 +62,7 @@ type Handler struct {
 func New(o Options) (*Handler, error) {
 	h := &Handler{
 		Options: o, mux: http.NewServeMux(), origins: http.NewCrossOriginProtection(),
-		limits: newLimits(), lobby: newLobby(), metrics: newMetrics(o.Metrics), complaints: o.Log.Sample(complaintSampler()),
+		limits: newLimits(), metrics: newMetrics(o.Metrics), sampledLog: o.Log.Sample(logSampler()),
 	}
 	if origin := o.Settings.Origin(); origin != "" {
 		u, err := url.Parse(origin)
@@ -86,9 +85,6 @@ func New(o Options) (*Handler, error) {
 // Routes is the route table.
 func (h *Handler) Routes() []Route { return h.routes }
 
-// Lobby must be served beside the real listener, by the same http.Server.
-func (h *Handler) Lobby() *Lobby { return h.lobby }
-
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()
 	header.Set("Cache-Control", "no-store")
@@ -110,7 +106,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // checkOrigin keeps other sites' pages out: those that send a request here, and those that point their own name here.
 func (h *Handler) checkOrigin(r *http.Request) error {
 	if h.origins.Check(r) != nil {
-		return problem(http.StatusForbidden, "the request came from another site's page; behind a proxy that changes the Host header, set public_url")
+		return problem(http.StatusForbidden,
+			"the request came from another site's page; behind a proxy that changes the Host header, set public_url")
 	}
 	if h.Settings.TLS.On() { // then a borrowed name fails the certificate, and gets no cookie
 		return nil
@@ -123,7 +120,8 @@ func (h *Handler) checkOrigin(r *http.Request) error {
 		return nil
 	}
 	if _, err := netip.ParseAddr(strings.Trim(host, "[]")); err != nil {
-		return problem(http.StatusMisdirectedRequest, "the server does not go by this name: use its IP address or localhost, or set public_url and tls")
+		return problem(http.StatusMisdirectedRequest,
+			"the server is not configured for this host name: use its IP address or localhost, or set public_url and tls")
 	}
 	return nil
 }

@@ -14,7 +14,7 @@ import (
 
 	"highwater/ebs"
 	"highwater/internal/api"
-	"highwater/internal/orphanage"
+	"highwater/internal/unattached"
 )
 
 // Why Delete refused. Any other error is a failure of EC2 or of the store. Each text is for people.
@@ -22,9 +22,9 @@ var (
 	// ErrDisabled means that the server has no AWS access.
 	ErrDisabled = errors.New("the server has no AWS access: set orphans.regions")
 	// ErrNotFound means that no set has the ID now.
-	ErrNotFound = orphanage.ErrNotFound
+	ErrNotFound = unattached.ErrNotFound
 	// ErrBlocked means that a rule forbids deleting the set now.
-	ErrBlocked = orphanage.ErrBlocked
+	ErrBlocked = unattached.ErrBlocked
 )
 
 const (
@@ -32,7 +32,7 @@ const (
 	evidenceDocument = "orphans.evidence"
 	deletedDocument  = "orphans.deleted"
 
-	// retryAfter is the longest wait after a look that failed.
+	// retryAfter is the longest wait after a scan that failed.
 	retryAfter = time.Minute
 	// regionTimeout keeps one slow region from starving the others.
 	regionTimeout = 2 * time.Minute
@@ -69,19 +69,19 @@ type FleetView interface {
 // Sweeper lists and deletes orphans. Current and Delete are safe for concurrent use, also beside Step.
 type Sweeper struct {
 	settings Settings
-	regions  []*orphanage.Region
+	regions  []*unattached.Region
 	docs     Documents
 	fleet    FleetView
 	log      zerolog.Logger
 
-	// Step's own: when the next look is due, and the last deletion that a look has followed.
+	// Step's own: when the next scan is due, and the last deletion that a scan has followed.
 	due      time.Time
 	followed time.Time
 
 	noting sync.Mutex
 }
 
-// listing is the last look that worked in each region.
+// listing is the last scan that worked in each region.
 type listing struct {
 	Checked map[string]time.Time `json:"checked"`
 	Sets    []api.OrphanSet      `json:"sets"`
@@ -108,14 +108,14 @@ func newSweeper(cfg aws.Config, s Settings, prices ebs.Prices, docs Documents, f
 		return nil, err
 	}
 	sweeper := &Sweeper{settings: s, docs: docs, fleet: fleet, log: log}
-	names, err := orphanage.ParseRegions(s.Regions)
+	names, err := unattached.ParseRegions(s.Regions)
 	for _, name := range names {
-		sweeper.regions = append(sweeper.regions, orphanage.Open(cfg, name, prices))
+		sweeper.regions = append(sweeper.regions, unattached.Open(cfg, name, prices))
 	}
 	return sweeper, err
 }
 
-// Current is the last look without what has been deleted since, for any replica.
+// Current is the last scan without what has been deleted since, for any replica.
 func (s *Sweeper) Current(ctx context.Context) (api.Orphans, error) {
 	if len(s.regions) == 0 {
 		return api.Orphans{Sets: []api.OrphanSet{}}, nil
@@ -125,7 +125,7 @@ func (s *Sweeper) Current(ctx context.Context) (api.Orphans, error) {
 	if err := errors.Join(s.load(ctx, listDocument, &list), s.load(ctx, deletedDocument, &gone)); err != nil {
 		return api.Orphans{}, err
 	}
-	o := orphanage.List(slices.DeleteFunc(list.Sets, gone.covers))
+	o := unattached.List(slices.DeleteFunc(list.Sets, gone.covers))
 	o.Error = list.Error
 	for _, at := range list.Checked {
 		if o.Checked == nil || at.Before(*o.Checked) {
@@ -163,18 +163,18 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 		return err
 	}
 	list, kept := listing{Checked: map[string]time.Time{}}, map[string]*evidence{}
-	var ripe []api.OrphanSet
+	var dueSets []api.OrphanSet
 	var failures error
 	for _, r := range s.regions {
 		e := all[r.Name].orEmpty()
 		sets := slices.DeleteFunc(slices.Clone(old.Sets), func(set api.OrphanSet) bool { return set.Region != r.Name })
-		if fresh, err := s.look(ctx, r, e, sets); err != nil {
+		if fresh, err := s.scan(ctx, r, e, sets); err != nil {
 			failures = errors.Join(failures, err)
-		} else if due, err := s.judge(ctx, e, fresh); err != nil { // an unjudged set would not show as kept
+		} else if due, err := s.classify(ctx, e, fresh); err != nil { // an unjudged set would not show as kept
 			failures = errors.Join(failures, err)
 		} else {
-			sets, ripe = fresh, append(ripe, due...)
-			failures = errors.Join(failures, s.endSilent(ctx, r, e))
+			sets, dueSets = fresh, append(dueSets, due...)
+			failures = errors.Join(failures, s.markTerminated(ctx, r, e))
 		}
 		if kept[r.Name] = e; !e.Looked.IsZero() {
 			list.Checked[r.Name] = e.Looked
@@ -185,7 +185,7 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 	if err := s.docs.SaveDocument(ctx, evidenceDocument, kept); err != nil {
 		return errors.Join(failures, err)
 	}
-	failures = errors.Join(failures, s.deleteRipe(ctx, ripe, kept))
+	failures = errors.Join(failures, s.deleteDue(ctx, dueSets, kept))
 	shown := failures
 	for _, r := range s.regions {
 		shown = errors.Join(shown, kept[r.Name].failure())
@@ -196,30 +196,30 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 	return errors.Join(failures, s.docs.SaveDocument(ctx, listDocument, list))
 }
 
-// look follows the earlier sets' instances too, to learn where their volumes went.
-func (s *Sweeper) look(ctx context.Context, r *orphanage.Region, e *evidence, earlier []api.OrphanSet) ([]api.OrphanSet, error) {
+// scan follows the earlier sets' instances too, to learn where their volumes went.
+func (s *Sweeper) scan(ctx context.Context, r *unattached.Region, e *evidence, earlier []api.OrphanSet) ([]api.OrphanSet, error) {
 	ctx, cancel := context.WithTimeout(ctx, regionTimeout)
 	defer cancel()
 	var follow []string
 	for _, set := range earlier {
 		follow = append(follow, set.Instance)
 	}
-	look, err := r.Look(ctx, follow)
+	scan, err := r.Scan(ctx, follow)
 	if err != nil {
 		return nil, err
 	}
-	e.record(look, time.Now().UTC(), 2*s.settings.Every+maxDelay)
-	return look.Sets, nil
+	e.record(scan, time.Now().UTC(), 2*s.settings.Every+maxDelay)
+	return scan.Sets, nil
 }
 
-// endSilent tells the fleet which of its silent nodes EC2 shows terminated.
-func (s *Sweeper) endSilent(ctx context.Context, r *orphanage.Region, e *evidence) error {
+// markTerminated tells the fleet which of its silent nodes EC2 shows terminated.
+func (s *Sweeper) markTerminated(ctx context.Context, r *unattached.Region, e *evidence) error {
 	ctx, cancel := context.WithTimeout(ctx, regionTimeout)
 	defer cancel()
 	silent := s.fleet.Instances()
 	states, err := r.States(ctx, slices.DeleteFunc(slices.Clone(silent), e.terminated))
 	for instance, state := range states {
-		if state == orphanage.Terminated {
+		if state == unattached.Terminated {
 			e.noteTerminated(instance, time.Now().UTC())
 		}
 	}

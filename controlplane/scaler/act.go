@@ -8,13 +8,13 @@ import (
 	"sync/atomic"
 
 	"highwater/controlplane/demand"
-	"highwater/controlplane/warehouse"
 	"highwater/internal/api"
+	"highwater/internal/warehouse"
 )
 
 // act makes a decision's calls. One that fails is not tried again here: the next decision asks for it, if it still holds.
-func (l *loop) act(ctx context.Context, calls []warehouse.Action, seen sight, m warehouse.Memory) {
-	l.troubles, l.drained = nil, map[int]bool{}
+func (l *loop) act(ctx context.Context, calls []warehouse.Action, seen observation, m warehouse.Memory) {
+	l.drainErrors, l.drained = nil, map[int]bool{}
 	groups := map[int]warehouse.Group{}
 	for _, g := range seen.Groups {
 		groups[g.Index] = g
@@ -26,7 +26,7 @@ func (l *loop) act(ctx context.Context, calls []warehouse.Action, seen sight, m 
 		l.each(ctx, calls, warehouse.Drain, drainFailing, func(ctx context.Context, index int) error {
 			done, err := source.Drain(ctx, groups[index].Supply)
 			if l.drained[index] = done && err == nil; l.drained[index] && !groups[index].Drained {
-				l.hasten()
+				l.wake.Send()
 			}
 			return err
 		})
@@ -45,7 +45,8 @@ func (l *loop) act(ctx context.Context, calls []warehouse.Action, seen sight, m 
 }
 
 // each makes the calls of one verb, within one timeout for them all, and none once the lease is in doubt.
-func (l *loop) each(ctx context.Context, calls []warehouse.Action, verb warehouse.Verb, condition string, call func(context.Context, int) error) {
+func (l *loop) each(ctx context.Context, calls []warehouse.Action,
+	verb warehouse.Verb, condition string, call func(context.Context, int) error) {
 	ctx, cancel := context.WithTimeout(ctx, l.Timeout)
 	defer cancel()
 	for _, c := range calls {
@@ -53,16 +54,9 @@ func (l *loop) each(ctx context.Context, calls []warehouse.Action, verb warehous
 			continue
 		}
 		err := l.explain(ctx, call(ctx, c.Group))
-		if err != nil && !slices.ContainsFunc(l.troubles, func(t api.Condition) bool { return t.Name == condition }) {
-			l.troubles = append(l.troubles, trouble(condition, fmt.Sprintf("the call to %s group %d failed: %v", verb, c.Group, err)))
+		if err != nil && !slices.ContainsFunc(l.drainErrors, func(t api.Condition) bool { return t.Name == condition }) {
+			l.drainErrors = append(l.drainErrors, trouble(condition, fmt.Sprintf("the call to %s group %d failed: %v", verb, c.Group, err)))
 		}
-	}
-}
-
-func (l *loop) hasten() {
-	select {
-	case l.hurry <- struct{}{}:
-	default:
 	}
 }
 
@@ -96,7 +90,7 @@ func (l *loop) callHook(ctx context.Context, group warehouse.Supply) {
 		defer cancel()
 		done, err := l.DrainHook.ask(ctx, l.Name, group)
 		if call.last.Store(&hookAnswer{done, err}); done {
-			l.hasten()
+			l.wake.Send()
 		}
 	})
 }
@@ -110,7 +104,7 @@ func (l *loop) hookAnswer(index int) hookAnswer {
 
 func (l *loop) released(index int) bool { return l.hookAnswer(index).done }
 
-func (l *loop) hookTroubles() []api.Condition {
+func (l *loop) hookErrors() []api.Condition {
 	for _, index := range slices.Sorted(maps.Keys(l.hooks)) {
 		if err := l.hookAnswer(index).err; err != nil {
 			return []api.Condition{trouble(hookFailing, fmt.Sprintf("the drain hook failed for group %d: %v", index, err))}

@@ -75,13 +75,13 @@ func (s *Store) CreateCommand(ctx context.Context, o Order) (api.FleetCommand, e
 		case len(same) > 0 && reflect.DeepEqual(same[0].Command, o.Command):
 			return same[0], nil
 		case len(same) > 0:
-			return c, Refuse(ErrConflict, "this key was used for a different command: give each command a key of its own")
+			return c, api.Errorf(ErrConflict, "this key was used for a different command: give each command a key of its own")
 		}
 		switch queued, err := commandsWhere(t, now, queuedFor, n.id, now.UnixMicro()); {
 		case err != nil:
 			return c, err
 		case len(queued) >= maxQueued:
-			return c, Refuse(ErrConflict, "%d commands wait for this node already: let it fetch them, or let them expire", maxQueued)
+			return c, api.Errorf(ErrConflict, "%d commands wait for this node already: let it fetch them, or let them expire", maxQueued)
 		}
 		c = api.FleetCommand{
 			ID: id, NodeID: n.id, Node: n.name, Command: o.Command, Actor: clean(o.Actor),
@@ -112,7 +112,7 @@ func describe(c api.FleetCommand) string {
 func (s *Store) Command(ctx context.Context, id string) (api.FleetCommand, error) {
 	list, err := s.commands(ctx, "id = $1", id)
 	if len(list.Commands) == 0 {
-		return api.FleetCommand{}, cmp.Or(err, Refuse(ErrNotFound, "there is no such command"))
+		return api.FleetCommand{}, cmp.Or(err, api.Errorf(ErrNotFound, "there is no such command"))
 	}
 	return list.Commands[0], nil
 }
@@ -161,7 +161,7 @@ func (s *Store) HandOut(ctx context.Context, nodeID string) ([]api.Assignment, e
 	})
 }
 
-// advances says whether a node's word moves a command forward. A lost command can still turn out to have ended.
+// advances says whether a node's update moves a command forward. A lost command can still turn out to have ended.
 func advances(from, to api.CommandState) bool {
 	switch to {
 	case api.Running, api.Lost:
@@ -197,7 +197,8 @@ func updateCommands(t tx, nodeID string, updates []api.CommandUpdate, now time.T
 		}
 		if moved {
 			steps, _ := json.Marshal(c.Steps) // strings cannot fail
-			t.do(`UPDATE commands SET state = $2, message = $3, steps = $4, heard = $5 WHERE id = $1`, c.ID, string(c.State), c.Message, steps, now.UnixMicro())
+			t.do(`UPDATE commands SET state = $2, message = $3, steps = $4, heard = $5 WHERE id = $1`,
+				c.ID, string(c.State), c.Message, steps, now.UnixMicro())
 		}
 	}
 	return nil

@@ -25,7 +25,8 @@ type Evidence struct {
 }
 
 // The time of the last report is in the node's row for as long as there is one.
-const selectEvidence = `SELECT kept, flagged, coalesce((SELECT seen FROM nodes WHERE instance = $1 AND instance <> '' AND revision > 0), heard)
+const selectEvidence = `SELECT kept, flagged,
+	coalesce((SELECT seen FROM nodes WHERE instance = $1 AND instance <> '' AND revision > 0), heard)
 	FROM instances WHERE id = $1`
 
 func scanEvidence(r row) (e Evidence, err error) {
@@ -49,16 +50,16 @@ func (s *Store) Evidence(ctx context.Context, instance string) (Evidence, error)
 	return e, err
 }
 
-func (d *delivery) keeps() bool {
+func (d *pendingReport) keeps() bool {
 	return slices.ContainsFunc(d.events, func(e eventRow) bool { return e.kind == string(api.EventKeep) })
 }
 
-func (d *delivery) testifies(n *nodeRow) bool {
+func (d *pendingReport) addsEvidence(n *nodeRow) bool {
 	return n.instance != "" && (d.state != nil || d.keeps())
 }
 
-func (b *batch) askEvidence(n *nodeRow, d *delivery) {
-	if d.testifies(n) {
+func (b *batch) askEvidence(n *nodeRow, d *pendingReport) {
+	if d.addsEvidence(n) {
 		b.tx.ask(func(r row) (err error) {
 			n.evidence, err = scanEvidence(r)
 			return err
@@ -66,8 +67,8 @@ func (b *batch) askEvidence(n *nodeRow, d *delivery) {
 	}
 }
 
-func (b *batch) addEvidence(n *nodeRow, d *delivery) {
-	if !d.testifies(n) || n.simulated {
+func (b *batch) addEvidence(n *nodeRow, d *pendingReport) {
+	if !d.addsEvidence(n) || n.simulated {
 		return
 	}
 	e, old := &n.evidence, n.evidence

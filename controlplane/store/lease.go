@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"highwater/internal/wait"
 )
 
 const (
@@ -40,13 +42,13 @@ func (l *Lease) update(t tx, change string, args ...any) error {
 
 // take also succeeds if an earlier try did, and its reply was lost.
 func (l *Lease) take(ctx context.Context) error {
-	return l.run(ctx, aside, func(t tx) error {
+	return l.run(ctx, concurrent, func(t tx) error {
 		return l.update(t, `SET holder = $1, expires = CLOCK + $2 WHERE holder = $1 OR expires <= CLOCK`, leaseLasts.Microseconds())
 	})
 }
 
 func (l *Lease) renew(ctx context.Context) error {
-	return l.run(ctx, aside, func(t tx) error {
+	return l.run(ctx, concurrent, func(t tx) error {
 		return l.update(t, `SET expires = CLOCK + $2 WHERE holder = $1 AND expires > CLOCK`, leaseLasts.Microseconds())
 	})
 }
@@ -54,7 +56,7 @@ func (l *Lease) renew(ctx context.Context) error {
 func (l *Lease) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	_ = l.run(ctx, aside, func(t tx) error { return l.update(t, `SET expires = 0 WHERE holder = $1`) }) // or else it runs out
+	_ = l.run(ctx, concurrent, func(t tx) error { return l.update(t, `SET expires = 0 WHERE holder = $1`) }) // or else it runs out
 }
 
 // Lead campaigns until ctx ends, through outages too. Each time that this replica wins, it calls work with a context
@@ -65,7 +67,7 @@ func (s *Store) Lead(ctx context.Context, work func(ctx context.Context, lease *
 			l.serve(ctx, asked, work)
 			l = &Lease{s, newID()} // a job left over from the last term stays fenced out
 		}
-		if !sleep(ctx, campaignEvery) {
+		if wait.Sleep(ctx, campaignEvery) != nil {
 			return
 		}
 	}
@@ -82,7 +84,7 @@ func (l *Lease) serve(ctx context.Context, asked time.Time, work func(context.Co
 		defer done()
 		work(term, l)
 	}()
-	for sleep(working, campaignEvery) {
+	for wait.Sleep(working, campaignEvery) == nil {
 		asked := time.Now()
 		if err := l.renew(working); err == nil {
 			distrust.Reset(leaseTrusted - time.Since(asked))

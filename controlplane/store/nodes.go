@@ -8,7 +8,8 @@ import (
 	"highwater/internal/api"
 )
 
-const selectNodes = `SELECT id, name, instance, credential, enrolled, seen, ended, paused, digest, revision, cluster, simulated, tracks FROM nodes WHERE `
+const selectNodes = `SELECT id, name, instance, credential, enrolled, seen, ended, paused, digest, revision, cluster, simulated, tracks ` +
+	`FROM nodes WHERE `
 
 type nodeRow struct {
 	id, name, instance            string
@@ -29,7 +30,8 @@ type nodeRow struct {
 func scanNode(r row) (*nodeRow, error) {
 	n := &nodeRow{}
 	var tracks []byte
-	err := r.Scan(&n.id, &n.name, &n.instance, &n.credential, &n.enrolled, &n.seen, &n.ended, &n.paused, &n.digest, &n.revision, &n.cluster, &n.simulated, &tracks)
+	err := r.Scan(&n.id, &n.name, &n.instance, &n.credential, &n.enrolled, &n.seen,
+		&n.ended, &n.paused, &n.digest, &n.revision, &n.cluster, &n.simulated, &tracks)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +82,8 @@ func loadStates(t tx, nodes ...*Node) error {
 }
 
 func (b *batch) save(n *nodeRow) {
-	b.tx.do(`UPDATE nodes SET seen = $2, ended = $3, paused = $4, digest = $5, revision = $6, cluster = $7, simulated = $8, tracks = $9 WHERE id = $1`,
+	b.tx.do(`UPDATE nodes SET seen = $2, ended = $3, paused = $4, digest = $5, `+
+		`revision = $6, cluster = $7, simulated = $8, tracks = $9 WHERE id = $1`,
 		n.id, n.seen, n.ended, n.paused, n.digest, n.revision, n.cluster, n.simulated, packTracks(n.tracks))
 	b.changed = append(b.changed, n.id)
 }
@@ -102,12 +105,13 @@ func (s *Store) Enrol(ctx context.Context, e api.Enrolment) (*Node, error) {
 		return nil, err
 	}
 	if len(e.Instance) > api.MaxNameLength || e.Secret == "" {
-		return nil, Refuse(ErrInvalid, "a node needs a secret, and its instance may have at most %d characters", api.MaxNameLength)
+		return nil, api.Errorf(ErrInvalid, "a node needs a secret, and its instance may have at most %d characters", api.MaxNameLength)
 	}
 	name, instance, credential := clean(e.Name), clean(e.Instance), hashed(e.Secret)
 	return call(ctx, s, exclusive, func(t tx) (*Node, error) {
 		// Three lookups, since a plan made while the table was small would scan it for an OR.
-		holders, err := nodesWhere(t, "credential = $1 UNION ALL "+selectNodes+"name = $2 UNION ALL "+selectNodes+"instance = $3 AND instance <> ''", credential, name, instance)
+		holders, err := nodesWhere(t, "credential = $1 UNION ALL "+selectNodes+"name = $2 UNION ALL "+
+			selectNodes+"instance = $3 AND instance <> ''", credential, name, instance)
 		if err != nil {
 			return nil, err
 		}
@@ -121,17 +125,18 @@ func (s *Store) Enrol(ctx context.Context, e api.Enrolment) (*Node, error) {
 		switch {
 		case len(holders) == 0:
 		case bytes.Equal(holders[0].credential, credential):
-			return nil, Refuse(ErrConflict, "this secret is enrolled under another name: %s", cure)
+			return nil, api.Errorf(ErrConflict, "this secret is enrolled under another name: %s", cure)
 		case holders[0].name == name:
-			return nil, Refuse(ErrConflict, "the name %q belongs to another node: choose another, or %s", name, cure)
+			return nil, api.Errorf(ErrConflict, "the name %q belongs to another node: choose another, or %s", name, cure)
 		default:
-			return nil, Refuse(ErrConflict, "the instance %q belongs to another node: %s", instance, cure)
+			return nil, api.Errorf(ErrConflict, "the instance %q belongs to another node: %s", instance, cure)
 		}
 		now := s.now().UnixMicro()
 		node := (&nodeRow{id: newID(), name: name, instance: instance, credential: credential, enrolled: now, seen: now}).public()
 		node.State = &api.NodeState{}
-		t.do(`INSERT INTO nodes (id, name, instance, credential, enrolled, seen) VALUES ($1, $2, $3, $4, $5, $5)`, node.ID, name, instance, credential, now)
-		announce(t, node.ID)
+		t.do(`INSERT INTO nodes (id, name, instance, credential, enrolled, seen) VALUES ($1, $2, $3, $4, $5, $5)`,
+			node.ID, name, instance, credential, now)
+		recordChange(t, node.ID)
 		return node, nil
 	})
 }

@@ -19,8 +19,8 @@ const (
 	earliest = 1577836800
 )
 
-// delivery is a report made ready for the database, so that the writer's turn stays short.
-type delivery struct {
+// pendingReport is a report made ready for the database, so that the write lock is held briefly.
+type pendingReport struct {
 	node      string
 	received  time.Time
 	digest    string
@@ -53,8 +53,8 @@ func (c clock) correct(t time.Time) time.Time {
 	return t.UTC().Truncate(time.Microsecond)
 }
 
-func (s *Store) prepare(nodeID string, r api.Report) (d *delivery, err error) {
-	d = &delivery{
+func (s *Store) prepare(nodeID string, r api.Report) (d *pendingReport, err error) {
+	d = &pendingReport{
 		node: nodeID, received: s.now(), digest: clip(r.Digest, api.MaxNameLength), ending: r.Ending, updates: r.Commands,
 		samples: map[string][]sample{}, weight: 20*(1+len(r.Events)+len(r.Commands)) + len(r.Samples), done: make(chan outcome, 1),
 	}
@@ -67,10 +67,11 @@ func (s *Store) prepare(nodeID string, r api.Report) (d *delivery, err error) {
 			v.Rate = 0
 		}
 		path := clip(v.Path, maxPath)
-		d.samples[path] = append(d.samples[path], sample{d.received.UnixMilli() - int64(1000*max(v.Age, 0)), int64(min(v.Used, v.Size)), int64(v.Size), v.Rate})
+		d.samples[path] = append(d.samples[path],
+			sample{d.received.UnixMilli() - int64(1000*max(v.Age, 0)), int64(min(v.Used, v.Size)), int64(v.Size), v.Rate})
 	}
-	if len(d.samples) > MaxMounts || r.State != nil && len(r.State.Mounts) > MaxMounts {
-		return nil, Refuse(ErrInvalid, "a report may name at most %d mounts", MaxMounts)
+	if len(d.samples) > api.MaxMounts || r.State != nil && len(r.State.Mounts) > api.MaxMounts {
+		return nil, api.Errorf(ErrInvalid, "a report may name at most %d mounts", api.MaxMounts)
 	}
 	for _, samples := range d.samples {
 		slices.SortStableFunc(samples, func(a, b sample) int { return cmp.Compare(a.millis, b.millis) })
@@ -79,13 +80,13 @@ func (s *Store) prepare(nodeID string, r api.Report) (d *delivery, err error) {
 	if r.State != nil {
 		d.state = c.state(*r.State)
 		if d.stateJSON, err = json.Marshal(d.state); err != nil {
-			return nil, Refuse(ErrInvalid, "the node's state cannot be stored: %v", err)
+			return nil, api.Errorf(ErrInvalid, "the node's state cannot be stored: %v", err)
 		}
 	}
 	for _, e := range r.Events {
 		prepared, err := prepareEvent(e, c)
 		if err != nil {
-			return nil, Refuse(ErrInvalid, "an event cannot be stored: %v", err)
+			return nil, api.Errorf(ErrInvalid, "an event cannot be stored: %v", err)
 		}
 		d.events = append(d.events, prepared)
 	}

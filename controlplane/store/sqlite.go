@@ -17,6 +17,8 @@ import (
 	"github.com/pressly/goose/v3"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
+
+	"highwater/internal/api"
 )
 
 const (
@@ -24,8 +26,8 @@ const (
 	sqliteReaders = 4
 )
 
-// embedded is SQLite, with one connection that writes and a few that read beside it.
-type embedded struct {
+// sqliteEngine is SQLite, with one connection that writes and a few that read beside it.
+type sqliteEngine struct {
 	db              *sql.DB
 	writer, readers chan *sqliteConn
 	conns           []*sqliteConn
@@ -48,12 +50,14 @@ func openSQLite(ctx context.Context, dir string) (engine, error) {
 	if f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
 		f.Close()
 	}
-	pragmas := url.Values{"_pragma": {"busy_timeout(4000)", "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(67108864)", "temp_store(MEMORY)"}}
+	pragmas := url.Values{
+		"_pragma": {"busy_timeout(4000)", "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(67108864)", "temp_store(MEMORY)"},
+	}
 	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: pragmas.Encode()}).String())
 	if err != nil {
 		return nil, err
 	}
-	e := &embedded{db: db, writer: make(chan *sqliteConn, 1), readers: make(chan *sqliteConn, sqliteReaders)}
+	e := &sqliteEngine{db: db, writer: make(chan *sqliteConn, 1), readers: make(chan *sqliteConn, sqliteReaders)}
 	if err = migrate(ctx, db, goose.DialectSQLite3, "sqlite"); err == nil {
 		err = errors.Join(e.fill(ctx, e.writer, "PRAGMA cache_size = -24000"), e.fill(ctx, e.readers, "PRAGMA query_only = ON"))
 	}
@@ -63,7 +67,7 @@ func openSQLite(ctx context.Context, dir string) (engine, error) {
 	return e, nil
 }
 
-func (e *embedded) fill(ctx context.Context, pool chan *sqliteConn, pragma string) error {
+func (e *sqliteEngine) fill(ctx context.Context, pool chan *sqliteConn, pragma string) error {
 	for range cap(pool) {
 		conn, err := e.db.Conn(ctx)
 		if err != nil {
@@ -79,7 +83,7 @@ func (e *embedded) fill(ctx context.Context, pool chan *sqliteConn, pragma strin
 	return nil
 }
 
-func (e *embedded) close() error {
+func (e *sqliteEngine) close() error {
 	for _, c := range e.conns {
 		for _, stmt := range c.prepared {
 			stmt.Close()
@@ -89,9 +93,9 @@ func (e *embedded) close() error {
 	return e.db.Close()
 }
 
-func (e *embedded) transact(ctx context.Context, a access, work func(tx) error) error {
+func (e *sqliteEngine) transact(ctx context.Context, a access, work func(tx) error) error {
 	pool, begin := e.readers, "BEGIN"
-	if a >= aside {
+	if a >= concurrent {
 		pool, begin = e.writer, "BEGIN IMMEDIATE"
 	}
 	var c *sqliteConn
@@ -102,24 +106,31 @@ func (e *embedded) transact(ctx context.Context, a access, work func(tx) error) 
 	}
 	committed := false
 	defer func() {
-		if c.err = nil; !committed {
+		if c.ctx, c.err = context.Background(), nil; !committed {
 			c.do("ROLLBACK") // fails if SQLite has rolled back by itself
 		}
 		c.err = nil
 		pool <- c
 	}()
-	c.do(begin)
+	c.ctx = context.Background()
+	c.do(begin) // busy_timeout bounds its wait
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		c.ctx, cancel = context.WithDeadline(c.ctx, deadline)
+		defer cancel()
+	}
 	if err := work(c); err != nil {
 		return err
 	}
+	c.ctx = context.Background() // an interrupted commit would leave its outcome unknown
 	c.do("COMMIT")
 	committed = c.err == nil
 	return c.err
 }
 
-func (e *embedded) backup(ctx context.Context, file string) error {
+func (e *sqliteEngine) backup(ctx context.Context, file string) error {
 	if _, err := os.Lstat(file); err == nil {
-		return Refuse(ErrConflict, "%s exists already: name a new file", file)
+		return api.Errorf(ErrConflict, "%s exists already: name a new file", file)
 	}
 	part, err := os.CreateTemp(filepath.Dir(file), filepath.Base(file)+".*.part")
 	if err != nil {
@@ -140,8 +151,10 @@ func (e *embedded) backup(ctx context.Context, file string) error {
 	return os.Rename(target, file)
 }
 
-// sqliteConn runs statements to their end: each is short, and one that can be cancelled costs a goroutine.
+// sqliteConn is a connection, and the transaction that it is running.
 type sqliteConn struct {
+	// ctx interrupts statements at the caller's deadline, but not when the caller hangs up.
+	ctx      context.Context
 	conn     *sql.Conn
 	prepared map[string]*sql.Stmt
 	err      error
@@ -171,7 +184,8 @@ func (c *sqliteConn) prepare(statement string, args []any) *sql.Stmt {
 func (c *sqliteConn) failed(err error) bool {
 	if c.err == nil && err != nil {
 		c.err = unavailable(err)
-		if e, ok := errors.AsType[*sqlite.Error](err); ok && slices.Contains([]int{sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_MISMATCH}, e.Code()&0xff) {
+		if e, ok := errors.AsType[*sqlite.Error](err); ok &&
+			slices.Contains([]int{sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_MISMATCH}, e.Code()&0xff) {
 			c.err = err
 		}
 	}
@@ -180,7 +194,7 @@ func (c *sqliteConn) failed(err error) bool {
 
 func (c *sqliteConn) do(statement string, args ...any) {
 	if stmt := c.prepare(statement, args); c.err == nil {
-		_, err := stmt.Exec(args...)
+		_, err := stmt.ExecContext(c.ctx, args...)
 		c.failed(err)
 	}
 }
@@ -190,7 +204,7 @@ func (c *sqliteConn) ask(each func(row) error, statement string, args ...any) {
 	if c.err != nil {
 		return
 	}
-	rows, err := stmt.Query(args...)
+	rows, err := stmt.QueryContext(c.ctx, args...)
 	if c.failed(err) {
 		return
 	}

@@ -87,7 +87,7 @@ func (l *Lease) SaveRound(ctx context.Context, name string, r Round) error {
 			return err
 		}
 		if w.Revision != r.Revision {
-			return Refuse(ErrConflict, "an operator has changed the warehouse's control")
+			return api.Errorf(ErrConflict, "an operator has changed the warehouse's control")
 		}
 		t.do(`UPDATE warehouses SET state = $2 WHERE name = $1`, name, state)
 		if d := r.Decision; d != nil {
@@ -115,7 +115,7 @@ func (s *Store) Decisions(ctx context.Context, q DecisionQuery) (page api.Decisi
 	below, from, to, limit := int64(math.MaxInt64), q.From.UnixMicro(), int64(math.MaxInt64), pageSize(q.Limit)
 	if q.Before != "" {
 		if below, err = strconv.ParseInt(q.Before, 10, 64); err != nil {
-			return page, Refuse(ErrInvalid, "before must be the next of an earlier page")
+			return page, api.Errorf(ErrInvalid, "before must be the next of an earlier page")
 		}
 	}
 	if !q.To.IsZero() {
@@ -131,7 +131,8 @@ func (s *Store) Decisions(ctx context.Context, q DecisionQuery) (page api.Decisi
 			}
 			numbers = append(numbers, seq)
 			return d, json.Unmarshal(body, &d)
-		}, `SELECT seq, body FROM decisions WHERE warehouse = $1 AND seq < $2 AND at >= $3 AND at < $4 AND (acts OR $5) ORDER BY seq DESC LIMIT $6`,
+		},
+			`SELECT seq, body FROM decisions WHERE warehouse = $1 AND seq < $2 AND at >= $3 AND at < $4 AND (acts OR $5) ORDER BY seq DESC LIMIT $6`,
 			q.Warehouse, below, from, to, !q.Actions, int64(limit+1))
 	})
 	if len(page.Decisions) > limit {

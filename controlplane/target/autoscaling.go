@@ -47,7 +47,8 @@ func (s AutoScalingSettings) Validate() error {
 		return fmt.Errorf("name: %q may use only {group} and {warehouse}", s.Name)
 	case strings.ContainsFunc(rest, func(r rune) bool { return r < ' ' || r == ':' }) || len(s.Name) > 255:
 		return fmt.Errorf("name: %q is not an Auto Scaling group's name: give the name, not the ARN", s.Name)
-	case strings.Trim(s.Region, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" || strings.TrimRight(s.Region, "0123456789") == s.Region && s.Region != "":
+	case strings.Trim(s.Region, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" ||
+		strings.TrimRight(s.Region, "0123456789") == s.Region && s.Region != "":
 		return fmt.Errorf("region: %q is not a Region such as us-east-1", s.Region)
 	}
 	return nil
@@ -140,8 +141,8 @@ func (a *autoScaling) Start(ctx context.Context, index int) error {
 		return err
 	case !exists:
 		return errors.New(a.missing(index))
-	case unlikeInstances(g) != "":
-		return errors.New(unlikeInstances(g))
+	case weightedCapacity(g) != "":
+		return errors.New(weightedCapacity(g))
 	case int(aws.ToInt32(g.DesiredCapacity)) >= a.shape.Executors:
 		return nil
 	}
@@ -194,8 +195,8 @@ func protectedInstances(g types.AutoScalingGroup) (ids []string) {
 	return ids
 }
 
-// unlikeInstances says so if the group's capacity is not a number of instances.
-func unlikeInstances(g types.AutoScalingGroup) string {
+// weightedCapacity says so if the group's capacity is not a number of instances.
+func weightedCapacity(g types.AutoScalingGroup) string {
 	name := aws.ToString(g.AutoScalingGroupName)
 	if unit := aws.ToString(g.DesiredCapacityType); unit != "" && unit != "units" {
 		return fmt.Sprintf("%s counts its capacity in %s: it must count instances", name, unit)

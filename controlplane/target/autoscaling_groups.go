@@ -14,7 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 const (
@@ -69,7 +69,8 @@ func (a *autoScaling) supply(ctx context.Context, index int, g types.AutoScaling
 		}
 		id := aws.ToString(in.InstanceId)
 		m := warehouse.Member{Name: id, Instance: id, Hosts: slices.Clone(a.hosts[id])}
-		m.Ready = in.LifecycleState == types.LifecycleStateInService && strings.EqualFold(aws.ToString(in.HealthStatus), "Healthy") && len(m.Hosts) > 0
+		m.Ready = in.LifecycleState == types.LifecycleStateInService &&
+			strings.EqualFold(aws.ToString(in.HealthStatus), "Healthy") && len(m.Hosts) > 0
 		if m.Ready {
 			ready++
 		}
@@ -78,7 +79,7 @@ func (a *autoScaling) supply(ctx context.Context, index int, g types.AutoScaling
 	slices.SortFunc(s.Members, func(x, y warehouse.Member) int { return cmp.Compare(x.Name, y.Name) })
 	s.Ready = s.Whole && ready >= a.shape.Executors
 
-	troubles := a.obstacles(g)
+	troubles := a.blockers(g)
 	if s.Wanted && ready < desired {
 		troubles = append(troubles, a.lastFailure(ctx, g))
 	}
@@ -91,9 +92,9 @@ func (a *autoScaling) supply(ctx context.Context, index int, g types.AutoScaling
 	return s
 }
 
-// obstacles lists what in the group's own settings keeps it from starting or stopping.
-func (a *autoScaling) obstacles(g types.AutoScalingGroup) []string {
-	found := []string{unlikeInstances(g)}
+// blockers lists what in the group's own settings keeps it from starting or stopping.
+func (a *autoScaling) blockers(g types.AutoScalingGroup) []string {
+	found := []string{weightedCapacity(g)}
 	add := func(format string, args ...any) {
 		found = append(found, aws.ToString(g.AutoScalingGroupName)+" "+fmt.Sprintf(format, args...))
 	}

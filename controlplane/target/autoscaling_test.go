@@ -16,8 +16,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"go.yaml.in/yaml/v3"
 
-	"highwater/controlplane/warehouse"
 	"highwater/internal/lab/fakeaws"
+	"highwater/internal/warehouse"
 )
 
 // account is warehouse bi, of at most two groups of two, on the stand-in.
@@ -136,7 +136,9 @@ func TestAutoScalingCompletesAGroupAndNeverTrimsOne(t *testing.T) {
 
 func TestAutoScalingListsLeftoversButNoStrangers(t *testing.T) {
 	inAccount(t, AutoScalingSettings{}, func(a account) {
-		for name, desired := range map[string]int{"bi-1": 0, "bi-2": 0, "bi-4": 2, "bi-49": 1, "bi-50": 1, "bi-2024": 2, "bi-03": 2, "bi-3-0": 2} {
+		for name, desired := range map[string]int{
+			"bi-1": 0, "bi-2": 0, "bi-4": 2, "bi-49": 1, "bi-50": 1, "bi-2024": 2, "bi-03": 2, "bi-3-0": 2,
+		} {
 			a.cloud.AddScalingGroup(fakeaws.ScalingGroupSpec{Name: name, Max: 2, Desired: desired})
 		}
 		var indexes []int

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"highwater/controlplane/warehouse"
+	"highwater/internal/warehouse"
 )
 
 // kubernetesDrains on a pod is its author's word that the preStop hook waits for the pod's work. Many hooks only sleep.
@@ -27,7 +27,7 @@ func (k *kubernetes) Groups(ctx context.Context) ([]warehouse.Supply, error) {
 	for _, set := range list {
 		sets[set.Metadata.Name] = set
 		for _, part := range k.parts {
-			if index, ours := part.index(set.Metadata.Name); ours && !set.atRest() {
+			if index, ours := part.index(set.Metadata.Name); ours && !set.scaledToZero() {
 				indexes[index] = true
 			}
 		}
@@ -48,14 +48,14 @@ func (k *kubernetes) Groups(ctx context.Context) ([]warehouse.Supply, error) {
 	return groups, nil
 }
 
-// atRest means that the set has no pod and wants none, and that its controller agrees.
-func (s kubernetesSet) atRest() bool {
+// scaledToZero means that the set has no pod and wants none, and that its controller agrees.
+func (s kubernetesSet) scaledToZero() bool {
 	return s.Spec.Replicas == 0 && s.Status.Replicas == 0 && s.Status.ObservedGeneration >= s.Metadata.Generation
 }
 
 func (k *kubernetes) addPart(ctx context.Context, g *warehouse.Supply, part kubernetesPart, set kubernetesSet) (err error) {
 	var pods []kubernetesPod
-	if !set.atRest() {
+	if !set.scaledToZero() {
 		if pods, err = k.api.listPods(ctx, set); err != nil {
 			return fmt.Errorf("list the pods of %s: %w", set.Metadata.Name, err)
 		}
@@ -72,7 +72,8 @@ func (k *kubernetes) addPart(ctx context.Context, g *warehouse.Supply, part kube
 		graceful, caveat, g.Trouble = graceful && ok, cmp.Or(caveat, why), cmp.Or(g.Trouble, pod.trouble())
 	}
 	if len(pods) < set.Spec.Replicas && set.Spec.PodManagementPolicy == "Parallel" {
-		g.Trouble = cmp.Or(g.Trouble, fmt.Sprintf("%s has %d of its %d pods: if that lasts, see its events", set.Metadata.Name, len(pods), set.Spec.Replicas))
+		g.Trouble = cmp.Or(g.Trouble,
+			fmt.Sprintf("%s has %d of its %d pods: if that lasts, see its events", set.Metadata.Name, len(pods), set.Spec.Replicas))
 	}
 	if (len(pods) != set.Spec.Replicas || ready != len(pods)) && set.Spec.PodManagementPolicy != "Parallel" {
 		g.Trouble = cmp.Or(g.Trouble, set.Metadata.Name+" starts and ends one pod at a time: set its podManagementPolicy to Parallel")
@@ -96,7 +97,8 @@ func (k *kubernetes) graceful(pod kubernetesPod) (ok bool, whyNot string) {
 	case !hooked:
 		return false, "its pods are marked " + kubernetesDrains + ", but have no preStop hook"
 	case float64(grace) < k.longestQuery.Seconds():
-		return false, fmt.Sprintf("its preStop hook is not relied on: terminationGracePeriodSeconds is %d, and longest_query is %s", grace, k.longestQuery)
+		return false, fmt.Sprintf("its preStop hook is not relied on: terminationGracePeriodSeconds is %d, and longest_query is %s",
+			grace, k.longestQuery)
 	}
 	return true, ""
 }

@@ -44,11 +44,16 @@ func doctorCommand() *cli.Command {
 func runChecks(c *cli.Context) ([]api.Check, error) {
 	file := api.Check{Name: "settings", Result: api.Passed, Detail: "valid"}
 	if _, err := settings.Load(c.String("config")); err != nil {
-		file.Result, file.Detail, file.Cure = api.Failed, err.Error(), "mend the file: the agent will not start or reload with it"
+		file.Result, file.Detail, file.Cure = api.Failed, err.Error(), "fix the file: the agent will not start or reload with it"
 	}
 	checks, err := client(c).Doctor(c.Context)
 	if errors.Is(err, api.ErrNoAgent) {
-		checks, err = []api.Check{{Name: "agent", Result: api.Failed, Detail: api.ErrNoAgent.Error(), Cure: "run systemctl start highwater-agent; journalctl -u highwater-agent says why it stopped"}}, nil
+		checks, err = []api.Check{
+			{
+				Name: "agent", Result: api.Failed, Detail: api.ErrNoAgent.Error(),
+				Cure: "run systemctl start highwater-agent; journalctl -u highwater-agent says why it stopped",
+			},
+		}, nil
 	}
 	return append([]api.Check{file}, checks...), err
 }

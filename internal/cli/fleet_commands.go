@@ -11,18 +11,19 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"highwater/internal/api"
-	"highwater/internal/orphanage"
+	"highwater/internal/unattached"
 )
 
 const (
 	followEvery = 300 * time.Millisecond
-	// followPatience is how long the server may be away while a command runs.
-	followPatience = 30 * time.Second
+	// followTimeout is how long the server may be away while a command runs.
+	followTimeout = 30 * time.Second
 )
 
 func fleetExpandCommand() *cli.Command {
 	return &cli.Command{
-		Name: "expand", Usage: "grow a node's mount now, within the node's own limits", ArgsUsage: "NODE [PATH] (--by SIZE | --to SIZE)", Flags: expandFlags(),
+		Name: "expand", Usage: "grow a node's mount now, within the node's own limits",
+		ArgsUsage: "NODE [PATH] (--by SIZE | --to SIZE)", Flags: expandFlags(),
 		Action: withServer(func(c *cli.Context, server *api.Server, out io.Writer) error {
 			if _, _, err := expandSizes(c); err != nil {
 				return err
@@ -52,13 +53,14 @@ func order(c *cli.Context, server *api.Server, out io.Writer, request api.Comman
 		steps = harmless{c.App.ErrWriter}
 	}
 	request.Key, request.Path = rand.Text(), c.Args().Get(1)
-	cmd, err := patiently(func() (api.FleetCommand, error) { return server.Order(c.Context, n.ID, request) })
+	cmd, err := retryOrder(func() (api.FleetCommand, error) { return server.Order(c.Context, n.ID, request) })
 	if err == nil && n.Presence != api.Live {
-		fmt.Fprintf(steps, "The node is %s. The command expires at %s unless the node fetches it.\n", n.Presence, cmd.Expires.Local().Format(time.TimeOnly))
+		fmt.Fprintf(steps, "The node is %s. The command expires at %s unless the node fetches it.\n",
+			n.Presence, cmd.Expires.Local().Format(time.TimeOnly))
 	}
 	for id, shown := cmd.ID, 0; err == nil && !cmd.State.Ended(); shown = max(shown, len(cmd.Steps)) {
 		time.Sleep(followEvery)
-		cmd, err = patiently(func() (api.FleetCommand, error) { return server.Command(c.Context, id) })
+		cmd, err = retryOrder(func() (api.FleetCommand, error) { return server.Command(c.Context, id) })
 		for _, step := range cmd.Steps[min(shown, len(cmd.Steps)):] {
 			printStep(steps, start, step)
 		}
@@ -77,11 +79,12 @@ func order(c *cli.Context, server *api.Server, out io.Writer, request api.Comman
 	return err
 }
 
-// patiently rides out a restart of the server. The request's key makes a repeated order harmless.
-func patiently(call func() (api.FleetCommand, error)) (api.FleetCommand, error) {
-	for deadline := time.Now().Add(followPatience); ; time.Sleep(time.Second) {
+// retryOrder retries through a restart of the server. The request's key makes a repeated order harmless.
+func retryOrder(call func() (api.FleetCommand, error)) (api.FleetCommand, error) {
+	for deadline := time.Now().Add(followTimeout); ; time.Sleep(time.Second) {
 		cmd, err := call()
-		if status := api.StatusOf(err); err == nil || status != 0 && status < http.StatusInternalServerError && status != http.StatusTooManyRequests {
+		if status := api.StatusOf(err); err == nil ||
+			status != 0 && status < http.StatusInternalServerError && status != http.StatusTooManyRequests {
 			return cmd, err
 		}
 		if time.Now().After(deadline) {
@@ -116,7 +119,7 @@ func fleetOrphansCommand() *cli.Command {
 }
 
 func deleteFleetOrphans(c *cli.Context, server *api.Server, out io.Writer, orphans api.Orphans) error {
-	set, err := orphanage.Find(orphans.Sets, c.Args().Get(1))
+	set, err := unattached.Find(orphans.Sets, c.Args().Get(1))
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,9 @@ func fleetNodesCommand() *cli.Command {
 			&cli.StringFlag{Name: "cluster", Usage: "only those in this `CLUSTER`"},
 			&cli.StringFlag{Name: "condition", Usage: "only those with this `CONDITION`"},
 			&cli.StringFlag{Name: "presence", Usage: "only those that are live, silent or ended (`WHICH`)"},
-			&cli.StringFlag{Name: "sort", Usage: "by `KEY`: attention, name, cluster, used, size, fullest, rate, time_to_full, cost, spare or last_seen"},
+			&cli.StringFlag{
+				Name: "sort", Usage: "by `KEY`: attention, name, cluster, used, size, fullest, rate, time_to_full, cost, spare or last_seen",
+			},
 		},
 		Action: withServer(func(c *cli.Context, server *api.Server, out io.Writer) error {
 			query := queryOf(c, map[string]string{"cluster": "", "condition": "", "presence": "", "sort": ""})
@@ -86,7 +88,7 @@ func printNodes(out io.Writer, nodes []api.Node) error {
 		if n.SecondsToFull != nil {
 			full = roughly(*n.SecondsToFull)
 		}
-		fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\t%s\t%s/s\t%s\t%.2f\t%s\n", labelled(n.Name, n.Simulated), cmp.Or(n.Cluster, "-"),
+		fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\t%s\t%s/s\t%s\t%.2f\t%s\n", n.Label(), cmp.Or(n.Cluster, "-"),
 			n.Used, n.Size, n.Spare, fullest, api.Size(n.Rate), full, n.MonthlyCost, cmp.Or(strings.Join(n.Conditions, ", "), string(n.Presence)))
 	}
 	return t.Flush()
@@ -108,8 +110,10 @@ func fleetShowCommand() *cli.Command {
 				return printJSON(c, detail)
 			}
 			fmt.Fprintf(out, "%s is %s, and last reported %s ago. Cluster: %s\n",
-				labelled(n.Name, n.Simulated), n.Presence, roughly(max(0, time.Since(n.LastSeen).Seconds())), cmp.Or(n.Cluster, "none"))
-			printStatus(out, api.Status{Version: n.Version, Instance: n.Instance, ObserveOnly: detail.ObserveOnly, Mounts: detail.Mounts, Conditions: detail.Conditions})
+				n.Label(), n.Presence, roughly(max(0, time.Since(n.LastSeen).Seconds())), cmp.Or(n.Cluster, "none"))
+			printStatus(out, api.Status{
+				Version: n.Version, Instance: n.Instance, ObserveOnly: detail.ObserveOnly, Mounts: detail.Mounts, Conditions: detail.Conditions,
+			})
 			return nil
 		}),
 	}
@@ -138,7 +142,7 @@ func fleetEventsCommand() *cli.Command {
 			t := newTable(out)
 			fmt.Fprintln(t, "TIME\tNODE\tMOUNT\tEVENT\tWHAT HAPPENED")
 			for _, e := range events {
-				fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\n", e.Time.Local().Format(time.DateTime), labelled(e.Node, e.Simulated), cmp.Or(e.Path, "-"), e.Kind, e.Message)
+				fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\n", e.Time.Local().Format(time.DateTime), e.Label(), cmp.Or(e.Path, "-"), e.Kind, e.Message)
 			}
 			return t.Flush()
 		}),

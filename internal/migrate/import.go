@@ -11,9 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"highwater/internal/api"
 	"highwater/internal/yamlfile"
 )
 
@@ -30,7 +28,8 @@ func Import(r io.Reader) (*Plan, error) {
 		return nil, err
 	}
 	if found := findUpscaling("", root); len(found) > 1 {
-		return nil, fmt.Errorf("there are %d upscaling settings, the first two at %.200q and %.200q: give one cluster at a time", len(found), found[0].where, found[1].where)
+		return nil, fmt.Errorf("there are %d upscaling settings, the first two at %.200q and %.200q: give one cluster at a time",
+			len(found), found[0].where, found[1].where)
 	} else if len(found) == 1 {
 		return qubole(found[0])
 	}
@@ -54,7 +53,7 @@ func Import(r io.Reader) (*Plan, error) {
 }
 
 func decode(r io.Reader) (any, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())), yamlfile.MaxSize+1))
+	text, err := io.ReadAll(io.LimitReader(api.StripBOM(r), yamlfile.MaxSize+1))
 	switch trimmed := bytes.TrimSpace(text); {
 	case err != nil:
 		return nil, err

@@ -9,9 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"highwater/internal/api"
 )
 
@@ -74,7 +71,7 @@ func Load(r io.Reader, h Hints) (Trace, []string, error) {
 
 func readText(r io.Reader, tooLarge error) (string, error) {
 	limited := &io.LimitedReader{R: r, N: MaxBytes + 1}
-	data, err := io.ReadAll(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
+	data, err := io.ReadAll(api.StripBOM(limited))
 	switch {
 	case err != nil:
 		return "", err
@@ -130,8 +127,9 @@ func (s *samples) trace() (Trace, error) {
 			case p == last:
 				continue
 			case math.Abs(p.At) > MaxDays*day || math.IsNaN(p.At):
-				return nil, fmt.Errorf("%s %d is %.6g days from %s %d, and a trace may span at most %d: export a shorter range, or check the unit of the times",
-					s.place, here, math.Abs(p.At)/day, s.place, s.places[0], MaxDays)
+				return nil,
+					fmt.Errorf("%s %d is %.6g days from %s %d, and a trace may span at most %d: export a shorter range, or check the unit of the times",
+						s.place, here, math.Abs(p.At)/day, s.place, s.places[0], MaxDays)
 			case p.At == last.At:
 				return nil, fmt.Errorf("%s %d has the time of %s %d, but %s used against %s: keep the rows of one disk, with one row for each time",
 					s.place, here, s.place, before, api.Size(p.Used), api.Size(last.Used))

@@ -60,17 +60,18 @@ func (a *stubborn) Status(context.Context) (api.Status, error) {
 func (*stubborn) History(context.Context, string) ([]api.Event, error) { return nil, nil }
 
 func TestRemovalIsRetriedAndItsFailureIsTold(t *testing.T) {
-	for patience, removed := range map[time.Duration]bool{time.Minute: true, time.Nanosecond: false} {
+	for timeout, removed := range map[time.Duration]bool{time.Minute: true, time.Nanosecond: false} {
 		ctx, interrupt := context.WithCancel(t.Context())
 		agent := &stubborn{refusals: 1, mounts: []api.Mount{{Path: "/data"}}}
-		test := Test{Agent: agent, Parent: t.TempDir(), Patience: patience, Say: func(step string) {
+		test := Test{Agent: agent, Parent: t.TempDir(), Timeout: timeout, Say: func(step string) {
 			if strings.Contains(step, "grow in place") {
 				interrupt()
 			}
 		}}
 		report, err := test.Run(ctx)
 		interrupt()
-		if !errors.Is(err, errInterrupted) || report.Passed || report.Removed != removed || (len(agent.mounts) == 1) != removed || agent.mounts[0].Path != "/data" ||
+		if !errors.Is(err, errInterrupted) || report.Passed || report.Removed != removed ||
+			(len(agent.mounts) == 1) != removed || agent.mounts[0].Path != "/data" ||
 			strings.Contains(err.Error(), "agentctl destroy "+report.Path) == removed {
 			t.Errorf("%+v, %v, with %+v left", report, err, agent.mounts)
 		}

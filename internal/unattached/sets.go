@@ -1,4 +1,4 @@
-package orphanage
+package unattached
 
 import (
 	"cmp"
@@ -25,7 +25,7 @@ const growthTime = 30 * time.Minute
 func live(state string) bool { return state == "running" || state == "pending" }
 
 // setsOf groups volumes by buyer and volume group. buyers, which is sorted, are those whose volumes are all there.
-func (r *Region) setsOf(volumes []ebs.ManagedVolume, buyers []string, states map[string]string, now time.Time) []api.OrphanSet {
+func (r *Region) setsOf(volumes []ebs.ManagedVolume, creators []string, states map[string]string, now time.Time) []api.OrphanSet {
 	groups := map[[2]string][]ebs.ManagedVolume{}
 	for _, v := range volumes {
 		key := [2]string{v.Tags[ebs.TagInstance], v.Tags[ebs.TagGroup]}
@@ -35,7 +35,7 @@ func (r *Region) setsOf(volumes []ebs.ManagedVolume, buyers []string, states map
 	for key, group := range groups {
 		set := api.OrphanSet{Region: r.Name, Instance: key[0], VG: key[1], InstanceState: cmp.Or(states[key[0]], Unknown), Since: now.UTC()}
 		for _, v := range group {
-			// An agent retags a group one volume at a time, so a kept sibling speaks for all.
+			// An agent retags a group one volume at a time, so one kept volume marks the whole set as kept.
 			set.Kept = set.Kept || v.Tags[ebs.TagLifecycle] != ebs.Scratch
 			if v.Available {
 				set.Mount = cmp.Or(set.Mount, v.Tags[ebs.TagMount])
@@ -47,15 +47,16 @@ func (r *Region) setsOf(volumes []ebs.ManagedVolume, buyers []string, states map
 			continue
 		}
 		set.ID, set.Blocked, set.Note = idOf(set), blocked(set, group, now), noteOn(set)
-		if _, named := slices.BinarySearch(buyers, set.Instance); !named || set.VG == "" {
-			set.Blocked = "its tags name no instance or no volume group, so Highwater cannot tell what it belongs to: delete it in EC2 if nobody needs it"
+		if _, named := slices.BinarySearch(creators, set.Instance); !named || set.VG == "" {
+			set.Blocked = "its tags name no instance or no volume group, so Highwater cannot tell what it belongs to: " +
+				"delete it in EC2 if nobody needs it"
 		}
 		sets = append(sets, set)
 	}
 	return List(sets).Sets
 }
 
-// idOf covers Kept too: a word that was given for scratch is none for kept data.
+// idOf includes Kept, so that a confirmation given for scratch volumes does not apply to kept data.
 func idOf(set api.OrphanSet) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t %q", set.Region, set.Instance, set.VG, set.Kept, VolumeIDs(set)))
 	return fmt.Sprintf("set-%x", sum[:6])
@@ -67,9 +68,11 @@ func blocked(set api.OrphanSet, group []ebs.ManagedVolume, now time.Time) string
 		for _, holder := range v.Holders {
 			switch {
 			case holder != set.Instance:
-				return fmt.Sprintf("%s of the same group is attached to %s, so somebody may be moving the group", v.ID, cmp.Or(holder, "something else"))
+				return fmt.Sprintf("%s of the same group is attached to %s, so somebody may be moving the group",
+					v.ID, cmp.Or(holder, "something else"))
 			case !live(set.InstanceState):
-				return fmt.Sprintf("%s of the same group is still attached to %s (%s), so somebody may be moving or repairing the group", v.ID, holder, set.InstanceState)
+				return fmt.Sprintf("%s of the same group is still attached to %s (%s), so somebody may be moving or repairing the group",
+					v.ID, holder, set.InstanceState)
 			}
 		}
 	}
@@ -81,7 +84,8 @@ func blocked(set api.OrphanSet, group []ebs.ManagedVolume, now time.Time) string
 		case !v.Available:
 			return fmt.Sprintf("%s of the same group is being created or attached", v.ID)
 		case mayGrow && age < growthTime:
-			return fmt.Sprintf("%s (%s) bought %s less than %.0f minutes ago, so it may be a growth in progress", set.Instance, set.InstanceState, v.ID, growthTime.Minutes())
+			return fmt.Sprintf("%s (%s) bought %s less than %.0f minutes ago, so it may be a growth in progress",
+				set.Instance, set.InstanceState, v.ID, growthTime.Minutes())
 		}
 	}
 	return ""
@@ -94,7 +98,8 @@ func noteOn(set api.OrphanSet) string {
 	case set.InstanceState == Unknown:
 		return "EC2 does not list its instance, as is usual an hour after a termination."
 	case live(set.InstanceState):
-		return "Its instance is still there: this is a purchase that it did not use, or a part of its group that somebody detached. agentctl doctor there tells which."
+		return "Its instance is still there: " +
+			"this is a purchase that it did not use, or a part of its group that somebody detached. agentctl doctor there tells which."
 	}
 	return fmt.Sprintf("Its instance is %s: if the group uses these volumes, it will not mount again without them.", set.InstanceState)
 }
@@ -119,9 +124,10 @@ func Find(sets []api.OrphanSet, id string) (api.OrphanSet, error) {
 		}
 	}
 	if strings.HasPrefix(id, "vol-") || strings.HasPrefix(id, "i-") {
-		return api.OrphanSet{}, refuse(ErrNotFound, "%.40q is not a set: use the ID from the list of orphans, which begins with set-", id)
+		return api.OrphanSet{}, api.Errorf(ErrNotFound, "%.40q is not a set: use the ID from the list of orphans, which begins with set-", id)
 	}
-	return api.OrphanSet{}, refuse(ErrNotFound, "there is no set %.40q: it is gone, or its volumes have changed, so list the orphans again", id)
+	return api.OrphanSet{}, api.Errorf(ErrNotFound,
+		"there is no set %.40q: it is gone, or its volumes have changed, so list the orphans again", id)
 }
 
 // VolumeIDs are sorted.

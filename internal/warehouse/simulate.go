@@ -75,7 +75,7 @@ func Simulate(r Rules, queries []Query) (Outcome, error) {
 		}
 		var d Decision
 		d, memory = Decide(r, memory, s.observe())
-		s.obey(d.Calls)
+		s.applyControl(d.Calls)
 		s.record()
 	}
 	total := 0.0
@@ -105,7 +105,8 @@ func checkLog(r Rules, queries []Query) error {
 }
 
 func errTooLong(r Rules) error {
-	return fmt.Errorf("on %s of %s, the queries would not end within the limit of 400 days: check the unit of the run times, or allow more groups or slots",
+	return fmt.Errorf("on %s of %s, the queries would not end within the limit of 400 days: "+
+		"check the unit of the run times, or allow more groups or slots",
 		count(r.Max, "group"), count(r.Slots, "slot"))
 }
 
@@ -171,7 +172,7 @@ func (s *simulation) observe() Observation {
 	return Observation{At: time.Unix(0, 0).Add(s.now), Demand: d, Groups: s.groups}
 }
 
-func (s *simulation) obey(calls []Action) {
+func (s *simulation) applyControl(calls []Action) {
 	for _, call := range calls {
 		switch g := &s.groups[call.Group]; {
 		case call.Verb == Start && !g.Wanted:

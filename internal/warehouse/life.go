@@ -17,7 +17,7 @@ const (
 )
 
 // readGroups brings each group's life in line with what the target shows.
-func (t *turn) readGroups() {
+func (t *evaluation) readGroups() {
 	first, n := len(t.m.Groups) == 0, max(t.Max, len(t.m.Groups))
 	inOrder := true
 	for i, g := range t.o.Groups {
@@ -41,7 +41,7 @@ func (t *turn) readGroups() {
 	}
 }
 
-func (t *turn) follow(i int) {
+func (t *evaluation) follow(i int) {
 	g, life := &t.groups[i], &t.m.Groups[i]
 	switch life.Phase {
 	case Stopped, Failed, Stopping:
@@ -56,7 +56,8 @@ func (t *turn) follow(i int) {
 	}
 	switch life.Phase {
 	case Starting:
-		life.Used = life.Used || g.Ready || t.demand.Busy[i] > 0 || slices.ContainsFunc(g.Members, func(m Member) bool { return m.Ready && !m.Coordinator })
+		life.Used = life.Used || g.Ready || t.demand.Busy[i] > 0 ||
+			slices.ContainsFunc(g.Members, func(m Member) bool { return m.Ready && !m.Coordinator })
 		if t.usable(i) {
 			if took := t.since(life.Since).Seconds(); life.Ordered && t.since(life.Since) <= t.StartTimeout {
 				t.m.StartTime = cmp.Or(t.m.StartTime, took)*(1-startWeight) + took*startWeight
@@ -83,19 +84,19 @@ func (t *turn) follow(i int) {
 	}
 }
 
-func (t *turn) usable(i int) bool {
+func (t *evaluation) usable(i int) bool {
 	g := &t.groups[i]
 	return g.Wanted && g.Whole && g.Ready && !t.demand.Absent[i]
 }
 
 // enter begins a phase afresh, with only the record of failed starts.
-func (t *turn) enter(i int, phase Phase) {
+func (t *evaluation) enter(i int, phase Phase) {
 	old := t.m.Groups[i]
 	t.m.Groups[i] = Life{Phase: phase, Since: t.o.At, Failures: old.Failures, Trouble: old.Trouble, Retry: old.Retry}
 }
 
 // add takes back the drains that it can, and starts groups for the rest.
-func (t *turn) add(n int) {
+func (t *evaluation) add(n int) {
 	alive := 0
 	for i, life := range t.m.Groups {
 		if life.Phase != Stopped && life.Phase != Failed {
@@ -126,7 +127,7 @@ func (t *turn) add(n int) {
 }
 
 // advance makes the calls that a group's phase asks for.
-func (t *turn) advance(i int) {
+func (t *evaluation) advance(i int) {
 	g, life := &t.groups[i], &t.m.Groups[i]
 	if life.Phase == Starting && t.since(life.Since) >= t.StartTimeout {
 		life.Failures++
@@ -150,20 +151,22 @@ func (t *turn) advance(i int) {
 	}
 }
 
-func (t *turn) take(a Action, change int) {
+func (t *evaluation) take(a Action, change int) {
 	t.d.Actions, t.d.Change = append(t.d.Actions, a), t.d.Change+change
 }
 
-func (t *turn) call(v Verb, i int) {
+func (t *evaluation) call(v Verb, i int) {
 	t.d.Calls = append(t.d.Calls, Action{Verb: v, Group: i, Forced: v == Stop && t.m.Groups[i].Forced})
 }
 
-func (t *turn) warnOfGroups() {
+func (t *evaluation) warnOfGroups() {
 	for i, life := range t.m.Groups {
 		if life.Failures > 0 && life.Phase != Stopped {
-			t.warn(StartFailed, true, "Group %d was not ready within %s (%s): %s.", i, span(t.StartTimeout), count(life.Failures, "time"), life.Trouble)
+			t.warn(StartFailed, true, "Group %d was not ready within %s (%s): %s.",
+				i, span(t.StartTimeout), count(life.Failures, "time"), life.Trouble)
 		}
-		if usual := seconds(t.d.Inputs.StartTime); life.Phase == Starting && life.Failures == 0 && t.since(life.Since) >= max(2*usual, time.Minute) && t.trouble(i) != "" {
+		if usual := seconds(t.d.Inputs.StartTime); life.Phase == Starting && life.Failures == 0 &&
+			t.since(life.Since) >= max(2*usual, time.Minute) && t.trouble(i) != "" {
 			t.warn(StartSlow, true, "Group %d is not ready after twice the usual time%s.", i, t.trouble(i))
 		}
 		if life.Phase == Stopping && life.Forced {
@@ -175,8 +178,8 @@ func (t *turn) warnOfGroups() {
 	}
 }
 
-// trouble is the target's word on a group, as the end of a sentence, or empty.
-func (t *turn) trouble(i int) string {
+// trouble is the problem that the target reports for a group, as the end of a sentence, or empty.
+func (t *evaluation) trouble(i int) string {
 	if i >= len(t.groups) || t.groups[i].Trouble == "" {
 		return ""
 	}
