@@ -10,8 +10,8 @@ func TestTimesOnRecordHaveAMonotonicReading(t *testing.T) {
 	storage, then := &memoryStorage{}, time.Now()
 	for _, change := range []func(*Node){
 		func(n *Node) {
-			n.Mounts = map[string]*Mount{"/data": {Job: &Job{Started: then}, Purchases: []Purchase{{Ordered: then}}}}
-			n.Changes, n.Resting = []Change{{At: then}}, map[string]time.Time{"vol-1": then}
+			n.Mounts = map[string]*Mount{"/data": {Job: Job{Started: then}, Purchases: []Purchase{{Ordered: then}}}}
+			n.Changes, n.Refused = []Change{{At: then}}, map[string]time.Time{"vol-1": then}
 		},
 		func(*Node) {}, // after a restart
 	} {
@@ -26,7 +26,7 @@ func TestTimesOnRecordHaveAMonotonicReading(t *testing.T) {
 		}
 		n := d.Get()
 		m := n.Mounts["/data"]
-		for _, at := range []time.Time{m.Job.Started, m.Purchases[0].Ordered, n.Changes[0].At, n.Resting["vol-1"]} {
+		for _, at := range []time.Time{m.Job.Started, m.Purchases[0].Ordered, n.Changes[0].At, n.Refused["vol-1"]} {
 			if at.String() == at.Round(0).String() || at.UnixNano() != then.UnixNano() {
 				t.Errorf("got %v, want %v", at, then)
 			}

@@ -129,6 +129,19 @@ func (g *Guest) powerOn(ctx context.Context, extra ...string) (*vm, error) {
 
 // Boot starts a guest that is off, with its disks in reverse order, and returns at multi-user.target.
 func (g *Guest) Boot(ctx context.Context) error {
+	err := g.boot(ctx)
+	// The kernel patches its own code as it boots, and QEMU 7.2 now and then lets the other processor run a stale breakpoint.
+	if errors.Is(err, errExited) && strings.Contains(g.Console(), "Oops: int3") {
+		g.PowerOff()
+		g.mu.Lock()
+		slices.Reverse(g.disks)
+		g.mu.Unlock()
+		err = g.boot(ctx)
+	}
+	return err
+}
+
+func (g *Guest) boot(ctx context.Context) error {
 	v, err := g.powerOn(ctx)
 	if err != nil {
 		return err
