@@ -25,10 +25,15 @@ func NewMetrics() *Metrics {
 	with, buckets := promauto.With(r), prometheus.ExponentialBuckets(0.25, 2, 11)
 	return &Metrics{
 		Registry: r,
-		calls:    with.NewCounterVec(prometheus.CounterOpts{Name: "highwater_ec2_calls_total", Help: "Calls to EC2."}, []string{"action", "result"}),
-		events:   with.NewCounterVec(prometheus.CounterOpts{Name: "highwater_events_total", Help: "Events recorded."}, []string{"mount", "kind"}),
-		growths:  with.NewHistogramVec(prometheus.HistogramOpts{Name: "highwater_growth_seconds", Help: "Time from a trigger to the space.", Buckets: buckets}, []string{"trigger"}),
-		steps:    with.NewHistogramVec(prometheus.HistogramOpts{Name: "highwater_growth_step_seconds", Help: "Time of each step of a growth.", Buckets: buckets}, []string{"step"}),
+		calls: with.NewCounterVec(prometheus.CounterOpts{Name: "highwater_ec2_calls_total", Help: "Calls to EC2."},
+			[]string{"action", "result"}),
+		events: with.NewCounterVec(prometheus.CounterOpts{Name: "highwater_events_total", Help: "Events recorded."}, []string{"mount", "kind"}),
+		growths: with.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "highwater_growth_seconds", Help: "Time from a trigger to the space.", Buckets: buckets,
+		}, []string{"trigger"}),
+		steps: with.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "highwater_growth_step_seconds", Help: "Time of each step of a growth.", Buckets: buckets,
+		}, []string{"step"}),
 	}
 }
 
@@ -63,7 +68,8 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 		seen := map[string]bool{}
 		for _, c := range list {
 			if !seen[c.Name] {
-				gauge("condition", "A condition that holds now.", 1, prometheus.Labels{"mount": path, "condition": c.Name, "severity": string(c.Severity)})
+				gauge("condition", "A condition that holds now.", 1,
+					prometheus.Labels{"mount": path, "condition": c.Name, "severity": string(c.Severity)})
 			}
 			seen[c.Name] = true
 		}

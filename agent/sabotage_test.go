@@ -15,21 +15,25 @@ import (
 func TestModelCatchesSabotage(t *testing.T) {
 	for _, s := range []struct{ name, file, sound, broken, effect string }{
 		{
-			"takes a disk by its size, not its serial", "attach.go",
-			"return m.firstDisk(func(d lvm.Disk) bool { return isDiskOf(p, d) })",
-			"return m.firstDisk(func(d lvm.Disk) bool { return d.Size == int64(p.Order.GiB)<<30 })",
+			"takes a disk by its size, not its serial", "state/node.go",
+			"d.Serial == ebs.Serial(p.ID) ||", "d.Serial == ebs.Serial(p.ID) || d.Size == int64(p.Order.GiB)<<30 ||",
 			"was written to",
 		},
 		{
-			"forgets an order whose reply was lost", "deliver.go",
+			"forgets an order whose reply was lost", "volumes/delivery.go",
 			"if kind == ebs.NoAnswer {\n",
-			"if kind == ebs.NoAnswer {\n_ = m.update(func(r *state.Mount) { r.Drop(p) })\n",
+			"if kind == ebs.NoAnswer {\n_ = d.Record.Update(func(m *state.Mount) { m.Drop(p) })\n",
 			"recovery",
 		},
 		{
-			"plans without the maximum", "plan.go",
-			"Max: v.limit.Size -", "Max: v.limit.Size*2 -",
+			"plans without the maximum", "job/purchase.go",
+			"+ pending, Max: v.Limit.Size -", "+ pending, Max: v.Limit.Size*2 -",
 			"past the maximum",
+		},
+		{
+			"goes on with a job under observe_only", "mount/runner.go",
+			"case r.env.Node.ObserveOnly():", "case false:",
+			"observe_only",
 		},
 	} {
 		t.Run(s.name, func(t *testing.T) {
@@ -38,7 +42,7 @@ func TestModelCatchesSabotage(t *testing.T) {
 				t.Fatalf("%s does not hold %q once: %v", s.file, s.sound, err)
 			}
 			dir := t.TempDir()
-			broken, overlay := filepath.Join(dir, s.file), filepath.Join(dir, "overlay.json")
+			broken, overlay := filepath.Join(dir, "broken.go"), filepath.Join(dir, "overlay.json")
 			mapping, _ := json.Marshal(map[string]any{"Replace": map[string]string{s.file: broken}})
 			for path, text := range map[string]string{broken: strings.Replace(string(source), s.sound, s.broken, 1), overlay: string(mapping)} {
 				if err := os.WriteFile(path, []byte(text), 0o600); err != nil {

@@ -41,7 +41,8 @@ func withBtrfs(path string, read func(btrfs) error) error {
 	}
 	if devices := binary.NativeEndian.Uint64(info[8:]); devices != 1 {
 		return &Refusal{
-			fmt.Sprintf("%s is a btrfs on plain disks or on %d devices, as amazon-ebs-autoscale makes it, and not on one LVM logical volume", path, devices),
+			fmt.Sprintf("%s is a btrfs on plain disks or on %d devices, as amazon-ebs-autoscale makes it, and not on one LVM logical volume",
+				path, devices),
 			"copy the data to a mount made with agentctl init",
 		}
 	}

@@ -95,7 +95,9 @@ func (c *config) hasAutoactivation() bool { return c.values["devices/search_for_
 
 // checkWritable refuses the settings under which LVM changes nothing.
 func (c *config) checkWritable() *Refusal {
-	for _, bar := range [][2]string{{"global/metadata_read_only", "1"}, {"global/locking_type", "4"}, {"global/test", "1"}, {"global/activation", "0"}} {
+	for _, bar := range [][2]string{
+		{"global/metadata_read_only", "1"}, {"global/locking_type", "4"}, {"global/test", "1"}, {"global/activation", "0"},
+	} {
 		if c.is(bar[0], bar[1]) {
 			return &Refusal{fmt.Sprintf("LVM can change nothing, because lvm.conf sets %s to %s", bar[0], bar[1]), "take that setting out"}
 		}
@@ -140,7 +142,8 @@ func accepts(filter, names []string) bool {
 // omits says whether a list of volumes is set, and surely leaves this one out. A tag in it could match.
 func (c *config) omits(key, vg, lv string) bool {
 	list := c.values[key]
-	return list != nil && !slices.ContainsFunc(list, func(name string) bool { return name == vg || name == vg+"/"+lv || strings.HasPrefix(name, "@") })
+	return list != nil &&
+		!slices.ContainsFunc(list, func(name string) bool { return name == vg || name == vg+"/"+lv || strings.HasPrefix(name, "@") })
 }
 
 func (c *config) checkCreatable(m Mount) error {

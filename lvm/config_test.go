@@ -19,7 +19,8 @@ func TestAnyListSurvivesParsing(t *testing.T) {
 			quoted = append(quoted, `"`+strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(item)+`"`)
 		}
 		separator := rapid.SampledFrom([]string{",", ",\n\t\t"}).Draw(t, "separator")
-		values := parseConfig("log {\n\tactivation=0\n}\ndevices {\n\tfilter=[" + strings.Join(quoted, separator) + "]\n}\nglobal {\n\tactivation=1\n}\n")
+		values := parseConfig("log {\n\tactivation=0\n}\ndevices {\n\tfilter=[" +
+			strings.Join(quoted, separator) + "]\n}\nglobal {\n\tactivation=1\n}\n")
 		if got := values["devices/filter"]; got == nil || !slices.Equal(got, list) || values["global/activation"][0] != "1" {
 			t.Fatalf("got %q", values)
 		}
@@ -48,7 +49,9 @@ func TestTheDevicesFileNeedsTheSettingAndTheFile(t *testing.T) {
 		name string
 		used bool
 	}{{1, "present", true}, {0, "present", false}, {1, "absent", false}, {1, "", false}} {
-		conf := config{dir: dir, values: parseConfig(fmt.Sprintf("devices {\nuse_devicesfile=%d\ndevicesfile=%q\nfilter=[\"r|.*|\"]\n}", c.use, c.name))}
+		conf := config{
+			dir: dir, values: parseConfig(fmt.Sprintf("devices {\nuse_devicesfile=%d\ndevicesfile=%q\nfilter=[\"r|.*|\"]\n}", c.use, c.name)),
+		}
 		if used, filtered := conf.devicesFile() != "", conf.checkFilters([]string{"/dev/nvme1n1"}) != nil; used != c.used || filtered == used {
 			t.Errorf("%+v: used %t, filtered %t", c, used, filtered)
 		}

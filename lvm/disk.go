@@ -21,8 +21,8 @@ type Disk struct {
 	// Serial is empty on Xen.
 	Serial string `json:"serial,omitempty"`
 	Size   int64  `json:"size"`
-	// Store means that it is instance store.
-	Store bool `json:"store,omitempty"`
+	// InstanceStore means that it is instance store.
+	InstanceStore bool `json:"store,omitempty"`
 }
 
 // Is says whether two readings show one disk. Only without a serial does the name count, since a boot can change it.
@@ -65,7 +65,8 @@ func Names(disks []Disk) string { return strings.Join(paths(disks), ", ") }
 
 func diskOf(name string) Disk {
 	d := Disk{Path: "/dev/" + name, Serial: serialOf(name), Size: sizeOf(name)}
-	d.Store = !strings.HasPrefix(d.Serial, "vol") && (strings.HasPrefix(d.Serial, "AWS") || strings.Contains(attribute(name, "device/model"), "Instance Storage"))
+	d.InstanceStore = !strings.HasPrefix(d.Serial, "vol") &&
+		(strings.HasPrefix(d.Serial, "AWS") || strings.Contains(attribute(name, "device/model"), "Instance Storage"))
 	return d
 }
 

@@ -15,7 +15,10 @@ func TestEditingFstabLeavesOtherLinesAlone(t *testing.T) {
 		"\n", "broken\n", "UUID=1\t/  ext4 defaults 0 1\r\n", "# /dev/mapper/vg-lv /my\\040data xfs\n", "#/dev/mapper/vg-lv /my\\040data xfs\n",
 		"/dev/mapper/vg-lv /my\\040data2 xfs\n", "/dev/mapper/vg-lv2 /my\\040data xfs\n", "/my\\040data /srv none bind\n",
 	}))
-	ours := rapid.SampledFrom([]string{"", "/dev/disk/by-id/dm-uuid-LVM-abc /my\\040data xfs\n", "/dev/mapper/vg-lv /my\\040data xfs old 0 0\n", "  /dev/mapper/vg-lv\t/my\\040data/ xfs\r\n"})
+	ours := rapid.SampledFrom([]string{
+		"", "/dev/disk/by-id/dm-uuid-LVM-abc /my\\040data xfs\n",
+		"/dev/mapper/vg-lv /my\\040data xfs old 0 0\n", "  /dev/mapper/vg-lv\t/my\\040data/ xfs\r\n",
+	})
 	m, entry := Mount{Path: "/my data", VG: "vg", LV: "lv", UUID: "abc"}, "/dev/mapper/vg-lv /my\\040data xfs defaults 0 0\n"
 	rapid.Check(t, func(t *rapid.T) {
 		above, below := strings.Join(others.Draw(t, "above"), ""), strings.Join(others.Draw(t, "below"), "")+"last /line"
@@ -44,7 +47,8 @@ func TestCheckMountPoint(t *testing.T) {
 		dir + "/new/deep": "", dir + "/empty": "", dir + "/again": "",
 		dir: "would hide", dir + "/taken": "remove that line", n.Fstab: "not a directory", "/": "agentctl adopt",
 	} {
-		if err := n.checkMountPoint(Mount{Path: path, VG: "vg", LV: "lv"}); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+		if err := n.checkMountPoint(Mount{Path: path, VG: "vg", LV: "lv"}); (err == nil) != (want == "") ||
+			err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", path, err, want)
 		}
 	}
@@ -62,7 +66,9 @@ func TestNoMountBehindALink(t *testing.T) {
 }
 
 func TestCheckBoot(t *testing.T) {
-	n, m := &Node{Fstab: filepath.Join(t.TempDir(), "fstab")}, Mount{Path: "/highwater-test", Filesystem: "xfs", VG: "vg", LV: "lv", UUID: "abc"}
+	n, m := &Node{Fstab: filepath.Join(t.TempDir(), "fstab")}, Mount{
+		Path: "/highwater-test", Filesystem: "xfs", VG: "vg", LV: "lv", UUID: "abc",
+	}
 	for line, want := range map[string]string{
 		"/dev/disk/by-id/dm-uuid-LVM-abc /highwater-test xfs defaults":     "",
 		"/dev/mapper/vg-lv /highwater-test/ auto":                          "",

@@ -41,8 +41,8 @@ type PV struct {
 	Missing   bool
 	// Local means that it surely ends with the instance, as instance store does.
 	Local bool
-	// Store marks instance store that Highwater put in the group. The mark is known even while the disk is missing.
-	Store bool
+	// InstanceStore marks instance store that Highwater put in the group. The mark is known even while the disk is missing.
+	InstanceStore bool
 	// Barred means that it takes no new extents, and Leaving that a shrink has made it so.
 	Barred, Leaving bool
 	// Layer names what lies between the PV and its disks, such as encryption or RAID, or is empty.
@@ -133,7 +133,9 @@ func (g Group) Growable(name string) (LV, error) {
 	case g.Locked != nil:
 		return lv, g.Locked
 	case g.Moving != "" && !slices.ContainsFunc(g.PVs, func(pv PV) bool { return pv.Leaving && pv.Device == g.Moving }):
-		return lv, &Refusal{"pvmove is at work on " + g.Moving + ", and LVM resizes nothing meanwhile", "wait for it, or end it with pvmove --abort " + g.Moving}
+		return lv, &Refusal{
+			"pvmove is at work on " + g.Moving + ", and LVM resizes nothing meanwhile", "wait for it, or end it with pvmove --abort " + g.Moving,
+		}
 	case lv.Unsupported != "":
 		return lv, &Refusal{fmt.Sprintf("%s/%s %s", g.Name, name, lv.Unsupported), "only plain linear and striped volumes can be grown"}
 	}
@@ -213,7 +215,7 @@ func DisksOf(pvs []PV) (disks []Disk) {
 	return disks
 }
 
-func (pv PV) isInstanceStore() bool { return pv.Store || pv.Disk.Store }
+func (pv PV) isInstanceStore() bool { return pv.InstanceStore || pv.Disk.InstanceStore }
 
 // OnInstanceStore says whether any of a logical volume's data is lost when the instance stops. A cache holds only copies.
 func (g Group) OnInstanceStore(lv LV) bool {

@@ -50,7 +50,9 @@ func (n *Node) checkMountPoint(m Mount) error {
 		return err
 	}
 	if len(entries) > 0 {
-		return &Refusal{fmt.Sprintf("%s is not empty, and a mount would hide %q", path, entries[0].Name()), "move its files away, or pick another path"}
+		return &Refusal{
+			fmt.Sprintf("%s is not empty, and a mount would hide %q", path, entries[0].Name()), "move its files away, or pick another path",
+		}
 	}
 	table, err := n.readFstab()
 	if err != nil {
@@ -58,7 +60,8 @@ func (n *Node) checkMountPoint(m Mount) error {
 	}
 	for line := range strings.Lines(table) {
 		if source, ok := entryFor(line, path); ok && !m.isNamed(source) {
-			return &Refusal{fmt.Sprintf("%s mounts %s at %s", n.Fstab, source, path), "if that holds data, mount it and use agentctl adopt; else remove that line, or pick another path"}
+			return &Refusal{fmt.Sprintf("%s mounts %s at %s",
+				n.Fstab, source, path), "if that holds data, mount it and use agentctl adopt; else remove that line, or pick another path"}
 		}
 	}
 	return nil
@@ -97,7 +100,9 @@ func (n *Node) CheckOwner(ctx context.Context, owner string) error {
 		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
 			return &Refusal{fmt.Sprintf("there is no %s %q", q.noun, q.name), "create it first, or give its number"}
 		} else if late {
-			return &Refusal{fmt.Sprintf("looking up the %s %q took over %s", q.noun, q.name, lookupTimeout), "check LDAP or sssd, or give its number"}
+			return &Refusal{
+				fmt.Sprintf("looking up the %s %q took over %s", q.noun, q.name, lookupTimeout), "check LDAP or sssd, or give its number",
+			}
 		} else if err != nil {
 			return err
 		}

@@ -40,7 +40,8 @@ func quotaLimit(m Mount) (Limit, error) {
 		return Limit{}, err
 	}
 	var quota struct{ hardKiB, softKiB, _, hardInodes, softInodes, _, _, _, _ uint64 }
-	_, _, errno := unix.Syscall6(unix.SYS_QUOTACTL, getProjectQuota, uintptr(unsafe.Pointer(device)), uintptr(project), uintptr(unsafe.Pointer(&quota)), 0, 0)
+	_, _, errno := unix.Syscall6(unix.SYS_QUOTACTL, getProjectQuota,
+		uintptr(unsafe.Pointer(device)), uintptr(project), uintptr(unsafe.Pointer(&quota)), 0, 0)
 	if errno != 0 && !errors.Is(errno, unix.ENOENT) && !errors.Is(errno, unix.ESRCH) {
 		return Limit{}, &os.PathError{Op: "quotactl", Path: m.Device(), Err: errno}
 	}
@@ -55,7 +56,9 @@ func quotaLimit(m Mount) (Limit, error) {
 		}
 	}
 	if limit.Size < m.Size {
-		return limit, &Refusal{fmt.Sprintf("the quota of project %d hides the real size of %s, so growing would add no space", project, m.Path), limit.Cure}
+		return limit, &Refusal{
+			fmt.Sprintf("the quota of project %d hides the real size of %s, so growing would add no space", project, m.Path), limit.Cure,
+		}
 	}
 	return limit, nil
 }

@@ -41,13 +41,17 @@ func (n *Node) Read(ctx context.Context, vg string) (Group, error) {
 		}
 		disk := wholeDisk(kernelName(pv.Device))
 		pv.Disk, pv.Layer = diskOf(disk), layerOf(disk)
-		pv.Local = pv.Store || strings.HasPrefix(disk, "loop") || pv.Disk.Store
+		pv.Local = pv.InstanceStore || strings.HasPrefix(disk, "loop") || pv.Disk.InstanceStore
 		// LVM may have missed a size that came during its report, so the earlier one counts, and not for long.
 		if j := slices.IndexFunc(disks, func(d Disk) bool { return d.Path == pv.Disk.Path }); j >= 0 && disks[j].Size != pv.Disk.Size {
 			pv.Disk.Size, pv.Unclaimed, g.Stamp = disks[j].Size, 0, 0
 		}
-		if sector := attribute(disk, "queue/logical_block_size"); sector != "512" && !pv.Disk.Store && c.is("devices/allow_mixed_block_sizes", "0") {
-			g.NoNewDisks = &Refusal{fmt.Sprintf("%s has sectors of %s bytes, and LVM will not mix them with a volume's 512", pv.Device, sector), "move the data to EBS volumes"}
+		if sector := attribute(disk, "queue/logical_block_size"); sector != "512" &&
+			!pv.Disk.InstanceStore && c.is("devices/allow_mixed_block_sizes", "0") {
+			g.NoNewDisks = &Refusal{
+				fmt.Sprintf("%s has sectors of %s bytes, and LVM will not mix them with a volume's 512", pv.Device, sector),
+				"move the data to EBS volumes",
+			}
 		}
 		g.PVs[i] = pv
 	}

@@ -132,7 +132,8 @@ func (all reports) group(nameOf func(major, minor int) string) (Group, error) {
 	case vg.Attr[5] != '-':
 		g.Locked = refuse("is shared with other hosts", "grow it by hand")
 	case vg.MetadataFree != nil && *vg.MetadataFree < minMetadataRoom:
-		g.Locked = refuse("has no room left in its metadata area", "remove logical volumes that are not needed, or move to disks with a larger area")
+		g.Locked = refuse("has no room left in its metadata area",
+			"remove logical volumes that are not needed, or move to disks with a larger area")
 	}
 	if vg.MaxPVs > 0 && len(r.PV) >= vg.MaxPVs {
 		g.NoNewDisks = refuse("has reached its limit of physical volumes", "run vgchange --maxphysicalvolumes 0 "+vg.Name)
@@ -152,7 +153,7 @@ func (all reports) group(nameOf func(major, minor int) string) (Group, error) {
 		}
 		g.PVs = append(g.PVs, PV{
 			Device: cmp.Or(devices[pv.Name], pv.Name), Size: pv.Size, Used: used, Free: pv.Free, Barred: barred,
-			Local: hasTag(pv.Tags, storeTag), Store: hasTag(pv.Tags, storeTag), Leaving: hasTag(pv.Tags, leavingTag),
+			Local: hasTag(pv.Tags, instanceStoreTag), InstanceStore: hasTag(pv.Tags, instanceStoreTag), Leaving: hasTag(pv.Tags, leavingTag),
 			Missing:   missing,
 			Unclaimed: max(0, (pv.Device-pv.Start)/vg.Extent*vg.Extent-pv.Size),
 		})
@@ -163,7 +164,7 @@ func (all reports) group(nameOf func(major, minor int) string) (Group, error) {
 			g.Moved, _ = strconv.ParseFloat(lv.Moved, 64) // it is empty while the volume is not active
 		}
 		if !strings.HasPrefix(lv.Name, "[") {
-			g.LVs = append(g.LVs, r.describe(lv, devices, slices.ContainsFunc(g.PVs, func(pv PV) bool { return pv.Store })))
+			g.LVs = append(g.LVs, r.describe(lv, devices, slices.ContainsFunc(g.PVs, func(pv PV) bool { return pv.InstanceStore })))
 		}
 	}
 	return g, nil

@@ -32,7 +32,8 @@ func parseReport(text string) (Group, error) {
 }
 
 func TestDevicesGoByTheirNumbers(t *testing.T) {
-	text := strings.NewReplacer(`"/dev/vdb",`, `"/dev/xvdba", "pv_major":"259", "pv_minor":"1",`, "/dev/vdb(", "/dev/xvdba(", `"lv_tags":""`, `"move_pv":"/dev/xvdba"`)
+	text := strings.NewReplacer(`"/dev/vdb",`, `"/dev/xvdba", "pv_major":"259", "pv_minor":"1",`,
+		"/dev/vdb(", "/dev/xvdba(", `"lv_tags":""`, `"move_pv":"/dev/xvdba"`)
 	g, err := parseReport(text.Replace(plainReport))
 	if err != nil || g.PVs[0].Device != "/dev/nvme1n1" || g.Moving != "/dev/nvme1n1" || !g.LVs[1].LiesOn(g.PVs[0]) {
 		t.Errorf("got %+v, %v", g, err)
@@ -50,10 +51,15 @@ func TestAnErrorInTheReportsLogLeadsTheMessage(t *testing.T) {
 func TestParseReport(t *testing.T) {
 	want := Group{
 		Name: "data", Extent: 4 << 20,
-		PVs: []PV{{Device: "/dev/vdb", Size: 1020 << 20, Used: 1020 << 20}, {Device: "/dev/vdc", Size: 1020 << 20, Used: 1012 << 20, Free: 8 << 20, Unclaimed: 1 << 30}},
+		PVs: []PV{
+			{Device: "/dev/vdb", Size: 1020 << 20, Used: 1020 << 20},
+			{Device: "/dev/vdc", Size: 1020 << 20, Used: 1012 << 20, Free: 8 << 20, Unclaimed: 1 << 30},
+		},
 		LVs: []LV{
 			{Name: "one", Size: 1 << 30, Stripes: 1, Segments: []Segment{{}}},
-			{Name: "two", Size: 16 << 20, Stripes: 2, Unformatted: true, Segments: []Segment{{}, {8 << 20, 8 << 20, []string{"/dev/vdb", "/dev/vdc"}}}},
+			{Name: "two", Size: 16 << 20, Stripes: 2, Unformatted: true, Segments: []Segment{
+				{}, {8 << 20, 8 << 20, []string{"/dev/vdb", "/dev/vdc"}},
+			}},
 		},
 	}
 	if got, err := parseReport(plainReport); err != nil || !reflect.DeepEqual(got, want) {
@@ -103,7 +109,8 @@ func TestGrowableRefusesWithTheReason(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, err = g.Growable("one")
-		if r, refused := errors.AsType[*Refusal](err); refused != (c.reason != "") || refused && (!strings.Contains(r.Reason, c.reason) || r.Cure == "") {
+		if r, refused := errors.AsType[*Refusal](err); refused != (c.reason != "") ||
+			refused && (!strings.Contains(r.Reason, c.reason) || r.Cure == "") {
 			t.Errorf("%s: got %v, want %q", c.changed, err, c.reason)
 		}
 	}

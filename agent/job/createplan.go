@@ -78,7 +78,8 @@ func StartInit(ctx context.Context, e *Env, cmd api.Command, trigger string) err
 	if job.Target > s.MaxSize {
 		return fmt.Errorf("%s is past the maximum of %s: raise it with --max-size", api.Size(job.Target), api.Size(s.MaxSize))
 	}
-	if err := e.Layouts.Builder.Prepare(ctx, lvm.Mount{Path: e.Path, Filesystem: m.Filesystem, VG: m.VG, LV: m.LV}, s.Making.Owner); err != nil {
+	if err := e.Layouts.Builder.Prepare(ctx,
+		lvm.Mount{Path: e.Path, Filesystem: m.Filesystem, VG: m.VG, LV: m.LV}, s.Making.Owner); err != nil {
 		return err
 	}
 	e.Layouts.ForgetGroup()

@@ -32,7 +32,7 @@ func Restore(ctx context.Context, e *Env) error {
 	if job.ToDelete, err = volumesOfWiped(ctx, e, old.VG); err != nil {
 		return err
 	}
-	suspect := func(d lvm.Disk) bool { return len(wiped.Group.PVs) == 0 || d.Store }
+	suspect := func(d lvm.Disk) bool { return len(wiped.Group.PVs) == 0 || d.InstanceStore }
 	if err := e.Layouts.Builder.CheckNotHidden(ctx, old.VG, suspect); err != nil {
 		return err
 	} else if err := e.Layouts.Builder.CheckRemovable(wiped.Group, job.ToDelete); err != nil {

@@ -85,7 +85,7 @@ type Relocator interface {
 // Caches looks after instance store in a volume group.
 type Caches interface {
 	CheckCache(context.Context) error
-	MarkStore(ctx context.Context, vg string, devices []string) error
+	MarkInstanceStore(ctx context.Context, vg string, devices []string) error
 	RemoveMissing(ctx context.Context, vg string) error
 	AddCache(ctx context.Context, g lvm.Group, lv string) error
 	DropCache(ctx context.Context, vg string, lv lvm.LV) error

@@ -24,7 +24,7 @@ type cached struct {
 // be a cache's that was not marked yet.
 func lostOnlyCache(g lvm.Group, lv lvm.LV) bool {
 	return g.Whole(lv) && lv.Unsupported == "" &&
-		!slices.ContainsFunc(g.PVs, func(pv lvm.PV) bool { return pv.Missing && !pv.Store && (pv.Used > 0 || lv.Cache != "") })
+		!slices.ContainsFunc(g.PVs, func(pv lvm.PV) bool { return pv.Missing && !pv.InstanceStore && (pv.Used > 0 || lv.Cache != "") })
 }
 
 func (c cached) Restore(ctx context.Context, idle bool) error {

@@ -22,7 +22,7 @@ type LocalDisks struct{ r *Reader }
 
 // Owns says whether a physical volume is instance store that the mount took, marked yet or not.
 func (l *LocalDisks) Owns(pv lvm.PV) bool {
-	return pv.Store || l.r.scope.Record.Get().InstanceStore != "" && pv.Disk.Store
+	return pv.InstanceStore || l.r.scope.Record.Get().InstanceStore != "" && pv.Disk.InstanceStore
 }
 
 // Claim finds the blank local disks that a new mount may have for this use. After a stop all are blank, so those of
@@ -39,7 +39,7 @@ func (l *LocalDisks) Claim(ctx context.Context, vg, use string) ([]lvm.Disk, err
 	if err != nil {
 		return nil, err
 	}
-	left := len(slices.DeleteFunc(disks, func(d lvm.Disk) bool { return !d.Store }))
+	left := len(slices.DeleteFunc(disks, func(d lvm.Disk) bool { return !d.InstanceStore }))
 	for path, m := range l.r.scope.Node.Record.Get().Mounts {
 		if path == l.r.scope.Path || m.Forgotten || m.LocalDisks == 0 {
 			continue
@@ -77,7 +77,7 @@ func (l *LocalDisks) blank(ctx context.Context, vg string, most int) (blank []lv
 	none := health.Fault(noInstanceStore, "this instance has no NVMe instance store", "use an instance type that has, such as r5d")
 	slices.SortStableFunc(disks, func(a, b lvm.Disk) int { return cmp.Compare(b.Size, a.Size) })
 	for _, d := range disks {
-		if !d.Store || most > 0 && len(blank) == most {
+		if !d.InstanceStore || most > 0 && len(blank) == most {
 			continue
 		}
 		switch content, err := l.r.node.Block.Inspect(ctx, vg, d); {
@@ -105,8 +105,8 @@ func (l *LocalDisks) checkNotLate(lacking bool, settled time.Duration) error {
 }
 
 func (l *LocalDisks) mark(ctx context.Context, g lvm.Group) error {
-	if unmarked := g.Where(func(pv lvm.PV) bool { return l.Owns(pv) && !pv.Store }); len(unmarked) > 0 {
-		return l.r.node.Block.MarkStore(ctx, g.Name, lvm.Devices(unmarked))
+	if unmarked := g.Where(func(pv lvm.PV) bool { return l.Owns(pv) && !pv.InstanceStore }); len(unmarked) > 0 {
+		return l.r.node.Block.MarkInstanceStore(ctx, g.Name, lvm.Devices(unmarked))
 	}
 	return nil
 }
@@ -147,7 +147,7 @@ func (l *LocalDisks) Status(g lvm.Group) *api.InstanceStore {
 	if s.Use == "" {
 		return nil
 	}
-	for _, pv := range g.Where(func(pv lvm.PV) bool { return pv.Store && !pv.Missing }) {
+	for _, pv := range g.Where(func(pv lvm.PV) bool { return pv.InstanceStore && !pv.Missing }) {
 		s.Disks, s.Bytes = s.Disks+1, s.Bytes+api.Size(pv.Disk.Size)
 	}
 	return s

@@ -70,7 +70,7 @@ func (l logicalVolume) measure(v View) (View, error) {
 
 // recordCache puts a cache of ours back on a record that was lost. Without that, no boot would mount it.
 func (l logicalVolume) recordCache(v View) error {
-	local := v.Group.Where(func(pv lvm.PV) bool { return pv.Store })
+	local := v.Group.Where(func(pv lvm.PV) bool { return pv.InstanceStore })
 	if lv, _ := v.Group.LV(v.Mount.LV); lv.Cache == "" || len(local) == 0 || l.r.scope.Record.Get().InstanceStore != "" {
 		return nil
 	}

@@ -26,7 +26,7 @@ func (*Wiped) Error() string { return "the instance store was wiped" }
 
 // wiped says whether all of a group's instance store is gone, and nothing else.
 func wiped(g lvm.Group) bool {
-	return !g.Complete() && !slices.ContainsFunc(g.PVs, func(pv lvm.PV) bool { return pv.Store != pv.Missing })
+	return !g.Complete() && !slices.ContainsFunc(g.PVs, func(pv lvm.PV) bool { return pv.InstanceStore != pv.Missing })
 }
 
 // Restore fails with Wiped once it is sure that the data is lost.

@@ -102,7 +102,8 @@ func (s *Shrinker) Step(ctx context.Context, v View, e Evacuation) error {
 	case next >= 0:
 		from := leaving[next]
 		progress.Begin("pvmove", "Moving %s off %s", api.Size(from.Used), from.Device)
-		return s.start("pvmove "+from.Device, func() error { return block.Move(ctx, vg, from.Device, e.Destinations[position(from)%v.LV.Stripes]) })
+		return s.start("pvmove "+from.Device,
+			func() error { return block.Move(ctx, vg, from.Device, e.Destinations[position(from)%v.LV.Stripes]) })
 	}
 	progress.Begin("vgreduce", "Taking %s out of the volume group", state.IDs(e.Leaving))
 	return block.ReduceGroup(ctx, vg, lvm.Devices(leaving))

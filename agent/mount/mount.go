@@ -54,7 +54,9 @@ type Mount struct {
 // New starts nothing.
 func New(n Node, path string) *Mount {
 	e := &job.Env{Mount: n.Scope.Mount(path), Instance: n.Instance, Claiming: n.Claiming}
-	m := &Mount{env: e, wake: wait.NewSignal(), nudged: wait.NewSignal(), calls: make(chan func(context.Context)), stopped: make(chan struct{})}
+	m := &Mount{
+		env: e, wake: wait.NewSignal(), nudged: wait.NewSignal(), calls: make(chan func(context.Context)), stopped: make(chan struct{}),
+	}
 	e.Layouts = layout.New(e.Mount, n.Layouts, layout.Hooks{
 		MayTakeNewSpace: func(d lvm.Disk, g lvm.Group) bool { return e.Volumes.Enlarger.MayTakeNewSpace(d, g) },
 		GroupRead:       func(g lvm.Group, first bool) { e.Volumes.Termination.GroupRead(g, first) },

@@ -83,7 +83,8 @@ func (d *Document[T]) decode() (*envelope[T], error) {
 		return e, nil
 	}
 	if err := json.Unmarshal(d.raw, e); e.Version != formatVersion {
-		return nil, fmt.Errorf("the agent's state has format %d, and this release reads format %d: install a newer release", e.Version, formatVersion)
+		return nil, fmt.Errorf("the agent's state has format %d, and this release reads format %d: install a newer release",
+			e.Version, formatVersion)
 	} else if err != nil {
 		return nil, fmt.Errorf("read the agent's state: %w", err)
 	}

@@ -200,7 +200,8 @@ func (b *Buyer) FindUnused(ctx context.Context, g lvm.Group, stripes int) (found
 		return nil, err
 	}
 	unused := slices.DeleteFunc(bought, func(v ebs.Volume) bool {
-		return !b.instance.Made(v) || v.Tags[ebs.TagGroup] != g.Name || v.Elsewhere || b.Node.Record.Get().HasPurchase(v) || contains(c.Members, v.ID)
+		return !b.instance.Made(v) || v.Tags[ebs.TagGroup] != g.Name || v.Elsewhere ||
+			b.Node.Record.Get().HasPurchase(v) || contains(c.Members, v.ID)
 	})
 	usable := slices.Concat(Sets(unused, stripes)...)
 	for _, v := range unused {

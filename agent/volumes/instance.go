@@ -198,7 +198,9 @@ func (i *Instance) unlisted(g lvm.Group, volumes []ebs.Volume) []lvm.PV {
 
 // ToDelete describes a member of a group that is to be deleted.
 func (i *Instance) ToDelete(v ebs.Volume, why string) state.Purchase {
-	p := state.Purchase{Order: ebs.Order{Token: "destroy-" + v.ID}, Ordered: time.Now(), ID: v.ID, Name: v.Device, Settled: true, Unwanted: why}
+	p := state.Purchase{
+		Order: ebs.Order{Token: "destroy-" + v.ID}, Ordered: time.Now(), ID: v.ID, Name: v.Device, Settled: true, Unwanted: why,
+	}
 	if i.onXen() {
 		p.XenDevice = ebs.KernelName(v.Device)
 	}

@@ -80,7 +80,8 @@ func (r *Recovery) CheckAttachable(set []ebs.Volume) (absent int, err error) {
 }
 
 func attachedElsewhere(v ebs.Volume) error {
-	return fmt.Errorf("%s is still attached to another instance: if that is the dead one, terminate it, or stop it and detach the volume", v.ID)
+	return fmt.Errorf("%s is still attached to another instance: if that is the dead one, terminate it, or stop it and detach the volume",
+		v.ID)
 }
 
 // Attach returns the set's disks once all are here.

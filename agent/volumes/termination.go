@@ -109,7 +109,8 @@ func (s shared) outlives(v ebs.Volume) bool {
 // the operator has just asked for it, or the group has a disk that may outlive it.
 func (s shared) mustKeep(g lvm.Group, members []ebs.Volume) bool {
 	asked, ok := s.Node.Record.Get().Kept[g.Name]
-	return ok && state.Age(asked) < Consistent || slices.ContainsFunc(s.instance.unlisted(g, members), func(pv lvm.PV) bool { return !pv.Local })
+	return ok && state.Age(asked) < Consistent ||
+		slices.ContainsFunc(s.instance.unlisted(g, members), func(pv lvm.PV) bool { return !pv.Local })
 }
 
 // maybeStale says whether delete-on-termination reads as off so soon after we turned it on that the read may be stale.
@@ -315,7 +316,8 @@ func (t *Termination) ReportMixed() bool {
 	}
 	var err error
 	if len(kept) > 0 && len(scratch) > 0 {
-		cause := fmt.Sprintf("the instance's end would delete %s and leave %s, useless without it", strings.Join(scratch, ", "), strings.Join(kept, ", "))
+		cause := fmt.Sprintf("the instance's end would delete %s and leave %s, useless without it",
+			strings.Join(scratch, ", "), strings.Join(kept, ", "))
 		err = health.Fault("mixed-flags", cause, "run agentctl keep "+t.Path+", or give every volume the same delete-on-termination flag")
 	}
 	t.Report("mixed", api.Warning, err)

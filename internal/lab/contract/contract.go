@@ -30,7 +30,7 @@ type Node interface {
 	RemoveMissing(ctx context.Context, vg string) error
 	RemoveGroup(ctx context.Context, vg string) error
 	ResizePV(ctx context.Context, vg string, d lvm.Disk) error
-	MarkStore(ctx context.Context, vg string, devices []string) error
+	MarkInstanceStore(ctx context.Context, vg string, devices []string) error
 	SetLeaving(ctx context.Context, vg string, devices []string, leaving bool) error
 	Move(ctx context.Context, vg, from string, to []string) error
 	CreateLV(ctx context.Context, vg, lv string, stripes int) error
@@ -56,7 +56,9 @@ type suite struct {
 
 // Run takes one volume group through its life. cloud attaches the node's disks.
 func Run(t *testing.T, node Node, cloud *ebs.Client) {
-	s := &suite{node, &volumes{t: t, ctx: t.Context(), cloud: cloud, list: node.Disks}, lvm.Mount{Path: "/contract", Filesystem: "btrfs", VG: vg, LV: lv}}
+	s := &suite{
+		node, &volumes{t: t, ctx: t.Context(), cloud: cloud, list: node.Disks}, lvm.Mount{Path: "/contract", Filesystem: "btrfs", VG: vg, LV: lv},
+	}
 	first, second := s.attach(1), s.attach(1)
 	s.creating(first)
 	s.growingByADisk(second)
@@ -187,14 +189,14 @@ func (s *suite) shrinking(from, to lvm.Disk) {
 
 func (s *suite) losingADisk(d lvm.Disk) {
 	s.must(s.ExtendGroup(s.ctx, vg, []lvm.Disk{d}))
-	s.must(s.MarkStore(s.ctx, vg, []string{d.Path}))
+	s.must(s.MarkInstanceStore(s.ctx, vg, []string{d.Path}))
 	before := s.read()
 	s.detach(d)
 	g := s.read()
 	data, err := g.Growable(lv)
 	lost := g.Where(func(pv lvm.PV) bool { return pv.Missing })
 	s.expect(!s.Current(before) && err != nil && g.Whole(data), "a group that lacks an empty disk is whole, and cannot grow", g)
-	s.expect(len(lost) == 1 && lost[0].Store && lost[0].Disk == lvm.Disk{}, "a missing disk keeps its tags", lost)
+	s.expect(len(lost) == 1 && lost[0].InstanceStore && lost[0].Disk == lvm.Disk{}, "a missing disk keeps its tags", lost)
 	s.must(s.RemoveMissing(s.ctx, vg))
 	s.expect(s.read().Complete(), "the missing disk is gone from the group", nil)
 }

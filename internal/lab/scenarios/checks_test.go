@@ -32,7 +32,8 @@ func TestNothingIsBoughtForAMountThatCannotGrow(t *testing.T) {
 	}
 
 	n.Sh(ext4 + `-O ^64bit /dev/v/l; mount /dev/v/l /data`)
-	if out := n.ctl("adopt", "/data", "--max-size", "32TiB"); !strings.Contains(out, "64bit") || !strings.Contains(out, "fstab") || n.mount("/data").MaxBytes > 16*api.TiB {
+	if out := n.ctl("adopt", "/data", "--max-size", "32TiB"); !strings.Contains(out, "64bit") ||
+		!strings.Contains(out, "fstab") || n.mount("/data").MaxBytes > 16*api.TiB {
 		t.Errorf("adopt promises more than it has checked: %s", out)
 	}
 	n.refused("64bit", "expand", "/data", "--to", "20TiB")
@@ -42,7 +43,10 @@ func TestNothingIsBoughtForAMountThatCannotGrow(t *testing.T) {
 		{"metadata_read_only", conf(`global { metadata_read_only = 1 }`), conf("local {}")},
 		{"not resizable", `vgchange --resizeable n v`, `vgchange --resizeable y v`},
 		{"limit of physical volumes", `vgchange --maxphysicalvolumes 1 v`, `vgchange --maxphysicalvolumes 0 v`},
-		{"a copy of", `dd if=` + device + ` of=` + spare + ` bs=1M count=1 conv=fsync; udevadm settle; pvscan --cache`, `wipefs -a ` + spare + `; udevadm settle`},
+		{
+			"a copy of", `dd if=` + device + ` of=` + spare + ` bs=1M count=1 conv=fsync; udevadm settle; pvscan --cache`,
+			`wipefs -a ` + spare + `; udevadm settle`,
+		},
 		{"e2fsck", `echo test >/sys/fs/ext4/dm-0/trigger_fs_error; sleep 1; sync`, ``},
 	} {
 		n.part("later, "+c.reason, func(n node) {
@@ -79,7 +83,8 @@ func TestBtrfsGrowsForItsMetadata(t *testing.T) {
 	_, device := n.AddDisk(2)
 	// Chunks for data take the whole device, and are then left mostly empty.
 	n.Sh(`vgcreate v "$1"; lvcreate -y -l 100%FREE -n l v; mkfs.btrfs -qK /dev/v/l; mkdir /data; mount /dev/v/l /data
-		i=0; while fallocate -l 32M /data/$i; do i=$((i+1)); done; sync; for j in $(seq $i); do [ $((j%4)) = 0 ] || rm /data/$j; done; sync`, device)
+		i=0; while fallocate -l 32M /data/$i; do i=$((i+1)); done; sync; for j in $(seq $i); do [ $((j%4)) = 0 ] || rm /data/$j; done; sync`,
+		device)
 	n.ctl("adopt", "/data")
 	n.Run("python3", "-c", `
 import os, time

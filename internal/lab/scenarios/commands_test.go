@@ -29,7 +29,8 @@ func TestCommands(t *testing.T) {
 		if out := n.ctl("init", "--size", "20G", "/data/"); !strings.Contains(out, "deleted with the instance") {
 			n.t.Errorf("init does not say what becomes of the volumes:\n%s", out)
 		}
-		n.Sh(`echo hello >/data/file; agentctl init /data --size 20G; umount /data || umount /data; agentctl init /data; grep -q hello /data/file`)
+		n.Sh(
+			`echo hello >/data/file; agentctl init /data --size 20G; umount /data || umount /data; agentctl init /data; grep -q hello /data/file`)
 		n.noLeak(1)
 	})
 	n.part("only root changes anything", func(n node) {
@@ -45,7 +46,8 @@ func TestCommands(t *testing.T) {
 		if out := n.ctl("expand", "/data", "--to", "30GiB"); !strings.Contains(out, "Growing the xfs filesystem") {
 			n.t.Errorf("no steps: %s", out)
 		}
-		if out := n.ctl("expand", "/data", "--to", "30GiB"); !strings.Contains(out, "already") || n.provisionedGiB() != 30 || n.Size("/data") < 29*gib {
+		if out := n.ctl("expand", "/data", "--to", "30GiB"); !strings.Contains(out, "already") ||
+			n.provisionedGiB() != 30 || n.Size("/data") < 29*gib {
 			n.t.Errorf("%d GiB after: %s", n.provisionedGiB(), out)
 		}
 	})

@@ -43,7 +43,8 @@ func TestKillDuringInitAndDestroy(t *testing.T) {
 	n := start(t)
 	n.installShims()
 	for i, pair := range moments([][2]string{
-		{"CreateVolume", "umount-before"}, {"vgcreate-before", "umount-after"}, {"vgcreate-after", "lvremove-during"}, {"lvcreate-after", "lvremove-after"},
+		{"CreateVolume", "umount-before"}, {"vgcreate-before", "umount-after"},
+		{"vgcreate-after", "lvremove-during"}, {"lvcreate-after", "lvremove-after"},
 		{"mkfs.xfs-during", "vgremove-after"}, {"lvchange-after", "DetachVolume"}, {"mount-after", "DeleteVolume"},
 	}...) {
 		n.part(pair[0]+" "+pair[1], func(n node) {
@@ -152,7 +153,8 @@ func TestPowerCutDuringGrowth(t *testing.T) {
 // and 6.12 only if that has not been written ahead of the rest.
 func TestPowerCutJustAfterXFSHasGrown(t *testing.T) {
 	n := start(t)
-	const write = `for i in $(seq $1 $2); do mkdir /data/$i; echo $i >/data/$i/file; sync /data/$i/file; done` // each directory goes to the next part of the disk
+	// Each directory goes to the next part of the disk.
+	const write = `for i in $(seq $1 $2); do mkdir /data/$i; echo $i >/data/$i/file; sync /data/$i/file; done`
 	n.ctl("init", "/data", "--size", "20GiB")
 	n.ctl("expand", "/data", "--by", "3GiB")
 	n.Sh(write, "1", "8")

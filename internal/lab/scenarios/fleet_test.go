@@ -27,7 +27,8 @@ type fleet struct {
 // as runs agentctl fleet in the guest, with the token of a role.
 func (f fleet) as(role api.Role, args ...string) (string, int) {
 	f.t.Helper()
-	return f.Try(slices.Concat([]string{"env", "HIGHWATER_TOKEN=" + f.server.Tokens[role], "agentctl", "fleet"}, args, []string{"--server", f.server.GuestURL(), "--allow-http"})...)
+	return f.Try(slices.Concat([]string{"env", "HIGHWATER_TOKEN=" + f.server.Tokens[role], "agentctl", "fleet"},
+		args, []string{"--server", f.server.GuestURL(), "--allow-http"})...)
 }
 
 func (f fleet) expect(role api.Role, exit int, text string, args ...string) {
@@ -86,7 +87,8 @@ func testDashboard(f fleet) {
 			f.t.Error("the name became markup")
 		}
 		if role == api.RoleViewer {
-			if browser.Eval[bool](b, `[...document.querySelectorAll("button")].some(b => /expand/i.test(b.textContent) && !b.disabled && b.checkVisibility())`) {
+			if browser.Eval[bool](b,
+				`[...document.querySelectorAll("button")].some(b => /expand/i.test(b.textContent) && !b.disabled && b.checkVisibility())`) {
 				f.t.Error("a viewer is offered to expand")
 			}
 			continue

@@ -99,7 +99,8 @@ func TestTwoMountsGrowAtOnce(t *testing.T) {
 
 func TestAdoptUsesFreeExtentsAndThenTakesAfterTheOldVolume(t *testing.T) {
 	n := start(t)
-	theirs := n.handMake("my-vg", "/data", fakeaws.VolumeSpec{SizeGiB: 40, Type: "io2", IOPS: 500, Tags: map[string]string{"team": "a,b: ü"}}, "50%FREE")
+	theirs := n.handMake("my-vg", "/data",
+		fakeaws.VolumeSpec{SizeGiB: 40, Type: "io2", IOPS: 500, Tags: map[string]string{"team": "a,b: ü"}}, "50%FREE")
 	n.ctl("adopt", "/data")
 	n.fillTo("/data", 60)
 	if e := n.awaitGrowth("/data", 1); len(e.Volumes) != 0 || n.Cloud.Created() != 0 {
@@ -111,7 +112,8 @@ func TestAdoptUsesFreeExtentsAndThenTakesAfterTheOldVolume(t *testing.T) {
 	if old := volumes[0]; old.ID != theirs || len(old.Tags) != 1 || old.DeleteOnTermination || old.SizeGiB != 40 {
 		t.Errorf("the operator's volume was changed: %+v", old)
 	}
-	if v := volumes[1]; v.SizeGiB != 10 || v.Type != "io2" || v.IOPS != 500 || v.Encrypted || v.DeleteOnTermination || v.Tags["team"] != "a,b: ü" {
+	if v := volumes[1]; v.SizeGiB != 10 || v.Type != "io2" || v.IOPS != 500 ||
+		v.Encrypted || v.DeleteOnTermination || v.Tags["team"] != "a,b: ü" {
 		t.Errorf("the new volume does not take after the old: %+v", v)
 	}
 	n.refused("adopted", "destroy", "/data", "--yes")

@@ -82,7 +82,8 @@ func TestATracePlayedForRealMatchesItsReplay(t *testing.T) {
 	n.awaitCalm()
 	played := n.events("/data", api.EventGrow)
 
-	n.WriteFile("/tmp/trace.csv", fmt.Sprintf("seconds,used_bytes\n0,%d\n3,%[1]d\n%d,%d\n%d,%[3]d\n", 20*gib, 3+seconds, 20*gib+rate*seconds, 30+seconds))
+	n.WriteFile("/tmp/trace.csv",
+		fmt.Sprintf("seconds,used_bytes\n0,%d\n3,%[1]d\n%d,%d\n%d,%[3]d\n", 20*gib, 3+seconds, 20*gib+rate*seconds, 30+seconds))
 	var replayed struct{ Changes []replay.Change }
 	n.JSON(&replayed, "agentctl", "replay", "/tmp/trace.csv", "--latency", fmt.Sprintf("%.0fs", played[len(played)-1].Seconds), "--json")
 	total, step := 100, 0
@@ -96,7 +97,8 @@ func TestATracePlayedForRealMatchesItsReplay(t *testing.T) {
 		t.Logf("played: %s, in place %t, in %.1f s", e.To-e.From, e.InPlace, e.Seconds)
 	}
 	t.Logf("replayed: %+v; %d GiB against %d played", replayed.Changes, total, n.provisionedGiB())
-	if more, gap := len(played)-len(replayed.Changes), n.provisionedGiB()-total; len(played) < 2 || max(more, -more) > 1 || max(gap, -gap) > step {
+	if more, gap := len(played)-len(replayed.Changes), n.provisionedGiB()-total; len(played) < 2 ||
+		max(more, -more) > 1 || max(gap, -gap) > step {
 		t.Error("they differ by more than a step")
 	}
 }

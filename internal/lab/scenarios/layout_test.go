@@ -25,7 +25,8 @@ func TestLayouts(t *testing.T) {
 		path := build(n, "stripes/lv", `lvcreate -y -n lv -i 2 -l 100%FREE stripes`)
 		n.ctl("adopt", path)
 		n.fillTo(path, 85)
-		if e := n.awaitGrowth(path, 1); len(e.Volumes) != 2 || !slices.Equal(strings.Fields(n.Run("lvs", "--noheadings", "--segments", "-o", "stripes", "stripes")), []string{"2", "2"}) {
+		if e := n.awaitGrowth(path, 1); len(e.Volumes) != 2 ||
+			!slices.Equal(strings.Fields(n.Run("lvs", "--noheadings", "--segments", "-o", "stripes", "stripes")), []string{"2", "2"}) {
 			n.t.Errorf("%+v", e)
 		}
 	})

@@ -109,7 +109,8 @@ func (n node) awaitCalm() {
 	n.t.Helper()
 	n.Eventually("the agent is calm", func() bool {
 		out, exit := n.Try("agentctl", "status", "--json")
-		return exit == 0 && !strings.Contains(out, `"activity"`) && !strings.Contains(out, `"usage": null`) && !strings.Contains(out, `"volumes": null`)
+		return exit == 0 && !strings.Contains(out, `"activity"`) &&
+			!strings.Contains(out, `"usage": null`) && !strings.Contains(out, `"volumes": null`)
 	})
 }
 
@@ -124,7 +125,8 @@ func (n node) fillTo(path string, percent int64) {
 func (n node) handMake(vg, path string, spec fakeaws.VolumeSpec, lvSize string) (volumeID string) {
 	n.t.Helper()
 	volumeID, device := n.AddVolume(spec)
-	n.Sh(`vgcreate "$1" "$2"; lvcreate -y -n lv -l "$3" "$1"; mkfs.xfs -q -K "/dev/$1/lv"; mkdir -p "$4"; mount "/dev/$1/lv" "$4"`, vg, device, lvSize, path)
+	n.Sh(`vgcreate "$1" "$2"; lvcreate -y -n lv -l "$3" "$1"; mkfs.xfs -q -K "/dev/$1/lv"; mkdir -p "$4"; mount "/dev/$1/lv" "$4"`,
+		vg, device, lvSize, path)
 	return volumeID
 }
 

@@ -18,7 +18,8 @@ func serveDebs(t *testing.T, versions ...string) (urls []string) {
 	dir := t.TempDir()
 	url := serve(t, dir)
 	for _, version := range versions {
-		onHost(t, "../../..", "make", "package", "ARCHES=amd64", "FORMATS=deb", "PACKAGES=agent", "VERSION="+version, "DIST="+filepath.Join(dir, version))
+		onHost(t, "../../..", "make", "package", "ARCHES=amd64", "FORMATS=deb",
+			"PACKAGES=agent", "VERSION="+version, "DIST="+filepath.Join(dir, version))
 		urls = append(urls, fmt.Sprintf("%s/%s/highwater-agent_%[2]s_amd64.deb", url, version))
 	}
 	return urls
@@ -44,7 +45,8 @@ agentctl init /scratch
 `)
 	n.Sh(`mountpoint /scratch; cmp /usr/share/highwater/agent.yaml "$1"; systemctl is-enabled highwater-agent`, settingsFile)
 	done("cloud-init has made the mount")
-	if out, exit := n.Try("systemd-analyze", "verify", "--man=no", "highwater-agent.service", "highwater-mount@scratch.service"); exit != 0 || out != "" {
+	if out, exit := n.Try("systemd-analyze", "verify", "--man=no",
+		"highwater-agent.service", "highwater-mount@scratch.service"); exit != 0 || out != "" {
 		t.Errorf("systemd-analyze verify: exit %d\n%s", exit, out)
 	}
 
@@ -86,7 +88,8 @@ agentctl init /scratch
 	done("rebooted")
 
 	const untouched = `cat /etc/fstab; findmnt /scratch; ls /var/lib/highwater`
-	const gone = `if pgrep -x highwater-agent || command -v agentctl; then exit 1; fi; test -z "$(find /etc/systemd -type l -name 'highwater*')"`
+	const gone = `if pgrep -x highwater-agent || command -v agentctl; then ` +
+		`exit 1; fi; test -z "$(find /etc/systemd -type l -name 'highwater*')"`
 	want := n.Sh(untouched)
 	n.Sh(`dpkg -r highwater-agent; grep -Fx "$1" "$2"; `+gone, edit, settingsFile)
 	n.Sh(`dpkg -i /root/next.deb; systemctl is-enabled highwater-agent; agentctl wait /scratch; grep -Fx "$1" "$2"`, edit, settingsFile)

@@ -23,13 +23,16 @@ func TestSelfTest(t *testing.T) {
 	n.part("it passes", func(n node) {
 		out := n.ctl("selftest")
 		n.t.Log(out)
-		if first, _, _ := strings.Cut(out, "\n"); !strings.Contains(first, "$0.0007 an hour") || strings.Count(out, "passed") != 6 || n.Cloud.Created() != 3 {
+		if first, _, _ := strings.Cut(out, "\n"); !strings.Contains(first, "$0.0007 an hour") ||
+			strings.Count(out, "passed") != 6 || n.Cloud.Created() != 3 {
 			n.t.Errorf("%d volumes were made", n.Cloud.Created())
 		}
 		onlyDataIsLeft(n)
 	})
 	n.part("Ctrl-C during the purchase", func(n node) {
-		if out, exit := n.Try("sh", "-c", `agentctl selftest >/tmp/out 2>&1 & until grep -q == /tmp/out; do sleep 0.1; done; kill -INT $!; wait $!; s=$?; cat /tmp/out; exit $s`); exit != 1 ||
+		if out, exit := n.Try("sh", "-c",
+			`agentctl selftest >/tmp/out 2>&1 & until grep -q == /tmp/out; do sleep 0.1; `+
+				`done; kill -INT $!; wait $!; s=$?; cat /tmp/out; exit $s`); exit != 1 ||
 			!strings.Contains(out, "interrupted") || !strings.Contains(out, "Nothing is left") || n.Cloud.Created() != 4 {
 			n.t.Errorf("exit %d: %s", exit, out)
 		}

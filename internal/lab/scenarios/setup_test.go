@@ -32,7 +32,8 @@ mounts:
 
 	// The next instance has the same root disk, so everything that it knew of the mount is taken off it.
 	dead := n.Instance
-	n.Sh(`systemctl stop highwater-agent; rm -r /var/lib/highwater /etc/lvm/backup "$1"; sed -i '\, /data ,d' /etc/fstab; sync -f /`, settingsFile)
+	n.Sh(`systemctl stop highwater-agent; rm -r /var/lib/highwater /etc/lvm/backup "$1"; sed -i '\, /data ,d' /etc/fstab; sync -f /`,
+		settingsFile)
 	n.PowerOff()
 	n.Relaunch()
 	n.Sh(`echo 'devices { use_devicesfile = 1 }' >/etc/lvm/lvmlocal.conf; mkdir -p /etc/lvm/devices; touch /etc/lvm/devices/system.devices

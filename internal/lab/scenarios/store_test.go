@@ -63,7 +63,8 @@ func TestScratchOnInstanceStore(t *testing.T) {
 		n.awaitStore(api.StoreScratch, 2) // as many as it had: the third is the operator's again
 		n.volumesOf()
 		n.awaitCalm()
-		if got := n.Sh(`ls -A /data; stat -c '%U %a' /data; grep -c /data /etc/fstab; vgs --noheadings -o pv_count,vg_missing_pv_count`); strings.Join(strings.Fields(got), " ") != "nobody 1770 1 2 0" || n.Size("/data") < 19*gib {
+		if got := n.Sh(`ls -A /data; stat -c '%U %a' /data; grep -c /data /etc/fstab; vgs --noheadings -o ` +
+			`pv_count,vg_missing_pv_count`); strings.Join(strings.Fields(got), " ") != "nobody 1770 1 2 0" || n.Size("/data") < 19*gib {
 			t.Errorf("files, owner, mode, lines in fstab, disks and missing disks: %q; the size is %s", got, api.Size(n.Size("/data")))
 		}
 		n.Write(labtest.Load{Dir: "/data", Total: 4 * mib}).Finish()

@@ -78,7 +78,8 @@ func TestStripesGrowByFullSets(t *testing.T) {
 	n.installShims()
 	n.ctl("init", "/data", "--size", "24GiB", "--stripes", "3")
 	n.volumesOf(8, 8, 8)
-	if m := n.mount("/data"); m.Stripes != 3 || !strings.Contains(n.Run("xfs_info", "/data"), "swidth=") || strings.Contains(n.Run("xfs_info", "/data"), "swidth=0") {
+	if m := n.mount("/data"); m.Stripes != 3 || !strings.Contains(n.Run("xfs_info", "/data"), "swidth=") ||
+		strings.Contains(n.Run("xfs_info", "/data"), "swidth=0") {
 		t.Errorf("status says %d stripes, and XFS:\n%s", m.Stripes, n.Run("xfs_info", "/data"))
 	}
 	w := n.Write(labtest.Load{Dir: "/data", Rate: mib, FileSize: mib / 2})

@@ -17,8 +17,10 @@ import (
 )
 
 // oddSettings would each change what a report looks like, or where an error goes.
-const oddSettings = `log { report_command_log = 1 command_names = 1 verbose = 1 command_log_cols = "log_type" command_log_selection = "log_type=status" }
-report { output_format = "json" compact_output = 1 headings = 0 list_item_separator = ";" mark_hidden_devices = 0 two_word_unknown_device = 1
+const oddSettings = `log { report_command_log = 1 command_names = 1 verbose = 1
+	command_log_cols = "log_type" command_log_selection = "log_type=status" }
+report { output_format = "json" compact_output = 1 headings = 0 list_item_separator = ";" mark_hidden_devices = 0
+	two_word_unknown_device = 1
 	columns_as_rows = 1 prefixes = 1 pvs_sort_full = "-pv_name" }
 global { units = "K" suffix = 1 }`
 
@@ -109,11 +111,13 @@ func TestRealLVMKeepsTheContract(t *testing.T) {
 	dir := t.TempDir()
 	onHost(t, "../contract", "go", "test", "-c", "-tags", "inguest", "-ldflags=-s -w", "-o", filepath.Join(dir, "contract"))
 	n := start(t, labtest.NoAgent())
-	n.Sh(`curl -fsSo /root/contract "$1/contract"; chmod +x /root/contract; /root/contract -test.v | tee /dev/stderr | grep -qx PASS`, serve(t, dir))
+	n.Sh(`curl -fsSo /root/contract "$1/contract"; chmod +x /root/contract; /root/contract -test.v | tee /dev/stderr | grep -qx PASS`,
+		serve(t, dir))
 }
 
 // baseSystem tells rpm of what dpkg has installed, under the names that Amazon Linux has for it.
-const baseSystem = `{name: base, version: "1", arch: all, provides: [/bin/sh, ca-certificates, coreutils, e2fsprogs, glibc-common, lvm2, systemd, udev, util-linux, xfsprogs]}`
+const baseSystem = `{name: base, version: "1", arch: all, provides: [/bin/sh, ca-certificates, ` +
+	`coreutils, e2fsprogs, glibc-common, lvm2, systemd, udev, util-linux, xfsprogs]}`
 
 func TestNodeFromTheRPM(t *testing.T) {
 	dir := t.TempDir()
@@ -159,8 +163,10 @@ func TestSELinuxEnforcing(t *testing.T) {
 
 func TestFormattedForTheMaximum(t *testing.T) {
 	n := start(t)
-	n.Sh(`agentctl init /xfs --size 8GiB --max-size 2TiB; agentctl expand /xfs --to 2TiB; agentctl init /ext4 --size 8GiB --max-size 100TiB --fs ext4`)
-	t.Log(n.Sh(`xfs_info /xfs | tee /run/info; grep -Eq 'agcount=2[0-9][0-9],' /run/info; grep -Eq 'internal log .* blocks=3[0-9]{4},' /run/info`))
+	n.Sh(`agentctl init /xfs --size 8GiB --max-size 2TiB; agentctl expand /xfs ` +
+		`--to 2TiB; agentctl init /ext4 --size 8GiB --max-size 100TiB --fs ext4`)
+	t.Log(
+		n.Sh(`xfs_info /xfs | tee /run/info; grep -Eq 'agcount=2[0-9][0-9],' /run/info; grep -Eq 'internal log .* blocks=3[0-9]{4},' /run/info`))
 	n.Sh(`dumpe2fs -h "$(findmnt -no SOURCE /ext4)" | grep -E 'Total journal size: +127M'`)
 	if got := n.mount("/ext4").MaxBytes; got != 100*api.TiB {
 		t.Errorf("the ext4 can grow to %s", got)

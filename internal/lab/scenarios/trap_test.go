@@ -33,7 +33,8 @@ func moments[T any](all ...T) (picked []T) {
 
 func (n node) installShims() {
 	n.WriteFile("/usr/local/lib/shim", shim)
-	n.Sh(`for tool in lvm wipefs xfs_growfs resize2fs btrfs mkfs.xfs mount umount; do ln -s /usr/local/lib/shim /usr/local/sbin/$tool; done; sync`)
+	n.Sh(
+		`for tool in lvm wipefs xfs_growfs resize2fs btrfs mkfs.xfs mount umount; do ln -s /usr/local/lib/shim /usr/local/sbin/$tool; done; sync`)
 }
 
 // trap has the agent's next run of a command, such as "lvextend-after", run a script too.

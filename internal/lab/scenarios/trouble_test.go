@@ -21,7 +21,8 @@ func TestGrowsWithBothFilesystemsFull(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			n := start(t, labtest.NVMe(), attaching())
 			if devicesFile {
-				n.Sh(`echo 'devices { use_devicesfile = 1 } report { binary_values_as_numeric = 1 }' >/etc/lvm/lvmlocal.conf; mkdir -p /etc/lvm/devices; touch /etc/lvm/devices/system.devices`)
+				n.Sh(`echo 'devices { use_devicesfile = 1 } report { binary_values_as_numeric = 1 }' ` +
+					`>/etc/lvm/lvmlocal.conf; mkdir -p /etc/lvm/devices; touch /etc/lvm/devices/system.devices`)
 			}
 			n.ctl("init", "/data", "--size", "4GiB")
 			n.ctl("pause")
@@ -52,7 +53,8 @@ func (n node) devicesFileStaysRight() {
 	n.Sh(`test "$(grep -c IDTYPE= "$1")" = 2; test -z "$(pvs 2>&1 >/dev/null)"`, file)
 
 	n.Sh(`for i in $(seq 0 9); do
-		test -e /dev/nvme${i}n1 || printf 'IDTYPE=sys_wwid IDNAME=away.%d DEVNAME=/dev/nvme%dn1 PVID=a%031d\n' $i $i $i; done | tee /run/away >>"$1"`, file)
+		test -e /dev/nvme${i}n1 || printf 'IDTYPE=sys_wwid IDNAME=away.%d DEVNAME=/dev/nvme%dn1 PVID=a%031d\n' $i $i $i
+		done | tee /run/away >>"$1"`, file)
 	defer n.endFaults()
 	n.faultAfter(1, fakeaws.Fault{Kind: fakeaws.NoSlot, Action: "AttachVolume"})
 	if out, exit := n.Try("agentctl", "expand", "/other", "--by", "2GiB"); exit == 0 {

@@ -161,7 +161,7 @@ func (m *Machine) at(path string) *medium {
 
 func (m *Machine) describe(disk *medium) lvm.Disk {
 	if disk.store {
-		return lvm.Disk{Path: disk.path, Size: disk.size, Serial: disk.id, Store: true}
+		return lvm.Disk{Path: disk.path, Size: disk.size, Serial: disk.id, InstanceStore: true}
 	}
 	if m.xen || disk.anonymous {
 		return lvm.Disk{Path: disk.path, Size: disk.size}

@@ -89,7 +89,7 @@ func (n *Node) spawn() {
 	a, err := agent.Start(ctx, agent.Options{
 		Settings: n.settings, Cloud: ebs.New(p.awsConfig(), metrics.ObserveCall), Block: p,
 		OtherAutoscaler: func(string) error { return nil },
-		Record: storage{p, &n.record}, History: storage{p, &n.history}, Metrics: metrics, Log: n.Log, Alive: func(string) {},
+		Record:          storage{p, &n.record}, History: storage{p, &n.history}, Metrics: metrics, Log: n.Log, Alive: func(string) {},
 	})
 	if errors.Is(err, errKilled) {
 		return

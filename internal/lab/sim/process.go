@@ -102,7 +102,7 @@ func (p *process) Read(_ context.Context, vg string) (out lvm.Group, err error) 
 			described := lvm.PV{
 				Device: pv.path, Disk: p.describe(pv), Size: pv.measured, Used: pv.used, Free: pv.measured - pv.used,
 				Unclaimed: pv.capacity() - pv.measured,
-				Missing:   !slices.Contains(p.plugged, pv), Local: pv.store, Store: pv.marked, Leaving: pv.leaving, Barred: pv.leaving,
+				Missing:   !slices.Contains(p.plugged, pv), Local: pv.store, InstanceStore: pv.marked, Leaving: pv.leaving, Barred: pv.leaving,
 			}
 			if pv.leaving {
 				described.Free, described.Unclaimed = 0, 0

@@ -33,7 +33,7 @@ func (m *Machine) Cached(path string) bool {
 	return m.mounts[path] != nil && m.mounts[path].cached
 }
 
-func (p *process) MarkStore(_ context.Context, vg string, devices []string) error {
+func (p *process) MarkInstanceStore(_ context.Context, vg string, devices []string) error {
 	return p.command("pvchange", vg, changeTime, func(g *group) error {
 		for _, device := range devices {
 			p.at(device).marked = true

@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// storeTag marks instance store in the group's metadata, which the EBS volumes keep when those disks are wiped.
-	storeTag = "highwater_store"
+	// instanceStoreTag marks instance store in the group's metadata, which the EBS volumes keep when those disks are wiped.
+	instanceStoreTag = "highwater_store"
 	// CacheLV is the name of a cache until it is put before its logical volume.
 	CacheLV = "highwater_cache"
 	// WriteThrough is the mode of a cache that never holds the only copy of anything.
@@ -19,9 +19,9 @@ const (
 	chunkStep = 32 << 10
 )
 
-// MarkStore marks physical volumes as instance store.
-func (n *Node) MarkStore(ctx context.Context, vg string, devices []string) error {
-	return n.change(ctx, vg, "pvchange", append([]string{"--addtag", storeTag}, devices...)...)
+// MarkInstanceStore marks physical volumes as instance store.
+func (n *Node) MarkInstanceStore(ctx context.Context, vg string, devices []string) error {
+	return n.change(ctx, vg, "pvchange", append([]string{"--addtag", instanceStoreTag}, devices...)...)
 }
 
 // RemoveMissing takes the missing physical volumes out of a group. LVM refuses while a logical volume has a part on one.
@@ -46,7 +46,7 @@ func (n *Node) AddCache(ctx context.Context, g Group, lv string) error {
 	if err := n.skipAtBoot(ctx, g.Name, lv, "y"); err != nil {
 		return err
 	}
-	store := g.Where(func(pv PV) bool { return pv.Store })
+	store := g.Where(func(pv PV) bool { return pv.InstanceStore })
 	if _, made := g.LV(CacheLV); !made {
 		args := []string{"--yes", "--name", CacheLV, "--extents", "100%FREE"}
 		if err := n.change(ctx, g.Name, "lvcreate", slices.Concat(args, Placement{len(store), Devices(store)}.args(g.Name))...); err != nil {
@@ -65,7 +65,9 @@ func (n *Node) AddCache(ctx context.Context, g Group, lv string) error {
 // DropCache takes a logical volume's cache away, also when its disk is missing.
 func (n *Node) DropCache(ctx context.Context, vg string, lv LV) error {
 	if lv.Cache != WriteThrough {
-		return &Refusal{fmt.Sprintf("the cache of %s/%s is in %s mode, and may have held the only copy of some data", vg, lv.Name, lv.Cache), "see lvmcache(7)"}
+		return &Refusal{
+			fmt.Sprintf("the cache of %s/%s is in %s mode, and may have held the only copy of some data", vg, lv.Name, lv.Cache), "see lvmcache(7)",
+		}
 	}
 	return n.change(ctx, vg, "lvconvert", "--yes", "--uncache", vg+"/"+lv.Name)
 }
