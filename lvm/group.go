@@ -25,7 +25,7 @@ type Group struct {
 	// Stamp changes whenever the metadata or the size of a device does. Zero means unknown.
 	Stamp uint64
 	// sequence is the number of the metadata that LVM reported.
-	sequence string
+	sequence int
 }
 
 // PV is a physical volume.

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"hash/fnv"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -140,8 +139,10 @@ func stamp(g Group, configFiles string) uint64 {
 func (g Group) changedSinceReport() bool {
 	for _, pv := range g.PVs {
 		if text := metadataStart(pv.Device); text != nil {
-			number := regexp.MustCompile(`seqno = (\d+)`).FindSubmatch(text)
-			return number != nil && string(number[1]) != g.sequence
+			var sequence int
+			_, after, _ := strings.Cut(string(text), "seqno = ")
+			_, _ = fmt.Sscan(after, &sequence) // without one, the report counts
+			return sequence > g.sequence
 		}
 	}
 	return false

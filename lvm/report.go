@@ -33,7 +33,7 @@ type report struct {
 	VG []struct {
 		Name         string `json:"vg_name"`
 		Attr         string `json:"vg_attr"`
-		Sequence     string `json:"vg_seqno"`
+		Sequence     int    `json:"vg_seqno,string"`
 		Extent       int64  `json:"vg_extent_size,string"`
 		MaxPVs       int    `json:"max_pv,string"`
 		MetadataFree *int64 `json:"vg_mda_free,string"`

@@ -63,9 +63,9 @@ func IsTransient(err error) bool { return err != nil && Diagnose(err).Transient 
 
 // Diagnose names any error. What was wrapped round the cause stays in its text.
 func Diagnose(err error) *Problem {
-	cause, p := classify(err)
+	p, cause := classify(err)
 	for line := range strings.Lines(err.Error()) { // of errors that were joined, one is enough
-		if before, after, found := strings.Cut(strings.TrimSuffix(line, "\n"), cause.Error()); found {
+		if before, after, found := strings.Cut(strings.TrimSuffix(line, "\n"), cause); found {
 			p.Cause = before + p.Cause + after
 			break
 		}
@@ -73,19 +73,20 @@ func Diagnose(err error) *Problem {
 	return &p
 }
 
-func classify(err error) (cause error, p Problem) {
+// classify also gives the text of the error that it went by.
+func classify(err error) (p Problem, cause string) {
 	if known, ok := errors.AsType[*Problem](err); ok {
-		return known, *known
+		return *known, known.Error()
 	}
 	if e, ok := errors.AsType[*ebs.Error](err); ok {
 		name, cure := cloudCure(e)
-		return e, Problem{name, e.Error(), cure, e.Kind.Transient()}
+		return Problem{name, e.Error(), cure, e.Kind.Transient()}, e.Error()
 	}
 	if r, ok := errors.AsType[*lvm.Refusal](err); ok {
-		return r, Problem{Name: "cannot-grow", Cause: r.Reason, Cure: r.Cure}
+		return *Fault("cannot-grow", r.Reason, r.Cure), r.Error()
 	}
 	if t, ok := errors.AsType[*lvm.MissingTool](err); ok {
-		return t, Problem{Name: "tool-missing", Cause: t.Name + " is not installed", Cure: "install the package " + t.Package}
+		return *Fault("tool-missing", t.Name+" is not installed", "install the package "+t.Package), t.Error()
 	}
 	p = Problem{Name: Unnamed, Cause: err.Error(), Cure: "see journalctl -u highwater-agent, and the kernel's log"}
 	if _, ok := errors.AsType[*lvm.CommandError](err); ok {
@@ -101,7 +102,7 @@ func classify(err error) (cause error, p Problem) {
 	case errors.Is(err, context.Canceled):
 		p.Name, p.Cause, p.Cure = "stopping", "the agent is stopping", "it takes the work up again when it starts"
 	}
-	return err, p
+	return p, err.Error()
 }
 
 func cloudCure(e *ebs.Error) (name, cure string) {

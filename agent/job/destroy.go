@@ -19,13 +19,24 @@ const destroyLapses = 10 * time.Minute
 // destruction deletes a mount, its data and its volumes.
 type destruction struct {
 	base
-	// committed is false only while this agent knows the data to be there.
-	committed bool
+	dataGone bool
 }
 
-func (d *destruction) Committed() bool { return d.committed }
+func (d *destruction) Committed() bool { return d.dataGone }
 
-func (*destruction) Abort(context.Context, string) (*api.Event, error) { return nil, nil }
+// Abort asks LVM whether an earlier agent has deleted the data already.
+func (d *destruction) Abort(ctx context.Context, _ string) (*api.Event, error) {
+	if !d.resumed {
+		return nil, nil
+	}
+	m := d.Record.Get()
+	g, err := d.Layouts.Group(ctx, m.VG, true)
+	if _, hasLV := g.LV(m.LV); hasLV || err != nil && !errors.Is(err, lvm.ErrNoGroup) {
+		return nil, err
+	}
+	d.dataGone = true
+	return nil, ErrCommitted
+}
 
 func (d *destruction) Step(ctx context.Context) (*api.Event, error) {
 	job, err := d.record(ctx, true)
@@ -34,7 +45,7 @@ func (d *destruction) Step(ctx context.Context) (*api.Event, error) {
 	} else if err := d.removeFromNode(context.WithoutCancel(ctx), job); err != nil {
 		return nil, err
 	}
-	d.committed = true
+	d.dataGone = true
 	if err := d.Layouts.Builder.ClearLabels(ctx, job.Disks); err != nil {
 		return nil, err
 	}
@@ -81,7 +92,7 @@ func (d *destruction) removeFromNode(ctx context.Context, job state.Job) error {
 			return errors.Join(err, d.End(""))
 		}
 	}
-	if d.committed = true; err != nil {
+	if d.dataGone = true; err != nil {
 		return err
 	}
 	return d.Layouts.Builder.RemoveGroup(ctx, g)

@@ -48,7 +48,7 @@ func For(e *Env) Job {
 	case api.EventInit:
 		return &creation{base: b}
 	case api.EventDestroy:
-		return &destruction{base: b, committed: b.resumed}
+		return &destruction{base: b}
 	case api.EventShrink:
 		return &shrink{base: b}
 	}

@@ -51,7 +51,7 @@ func (c command) forget(ctx context.Context) (api.Result, error) {
 }
 
 func (c command) destroy(ctx context.Context) (api.Result, error) {
-	e := c.env
+	e, vg := c.env, c.env.Record.Get().VG
 	if _, err := e.Instance.Identify(ctx); err != nil {
 		return api.Result{}, err
 	}
@@ -72,7 +72,9 @@ func (c command) destroy(ctx context.Context) (api.Result, error) {
 		}
 		started := false
 		event, failure = c.follow(ctx, c.deadline(), func(ctx context.Context) (_ bool, err error) {
-			if m := e.Record.Get(); m.Job.Kind != api.EventDestroy {
+			if m := e.Record.Get(); m.VG != vg {
+				err = fmt.Errorf("%s has become another mount since this command began, and is left alone", e.Path)
+			} else if m.Job.Kind != api.EventDestroy {
 				if m.Origin == state.Made {
 					err = c.mount.jobs.abortShrink(ctx, "the mount is being destroyed")
 				}

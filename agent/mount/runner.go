@@ -57,6 +57,7 @@ type runner struct {
 	followers []*follower
 	// observed is the need that observe_only last reported.
 	observed int64
+	wasDue   bool
 }
 
 // current is nil if no job is on record.
@@ -78,7 +79,10 @@ func (r *runner) follow(deadline time.Time) <-chan outcome {
 
 func (r *runner) run(ctx context.Context) {
 	e, due := r.env, r.env.GrowthDue()
-	if !due || !e.Node.ObserveOnly() {
+	if due && !r.wasDue && !e.Record.Job().Automatic() { // a trigger does not wait out another job's backoff
+		r.retry.Now()
+	}
+	if r.wasDue = due; !due || !e.Node.ObserveOnly() {
 		r.observed = 0
 		e.Clear("observed")
 	}
@@ -105,10 +109,14 @@ func (r *runner) attempt(ctx context.Context) error {
 		stepCtx, done := ctx, func() {}
 		if !j.Committed() {
 			if why := cmp.Or(r.overruled(), j.Obsolete()); why != "" {
-				if err := r.abort(ctx, why); !errors.Is(err, job.ErrCommitted) {
-					return err
+				record, followed := e.Record.Job(), len(r.followers) > 0
+				err := r.abort(ctx, why)
+				if errors.Is(err, job.ErrCommitted) {
+					continue
+				} else if err == nil && !followed && record.Cause.Trigger == state.Manual && record.Kind != api.EventShrink {
+					e.Publish(api.Event{Kind: api.EventFailure, Message: fmt.Sprintf("an unfinished %s was called off: %s", record.Kind, why)})
 				}
-				continue
+				return err
 			}
 			stepCtx, done = r.interrupter.when(ctx, func() bool { return r.overruled() != "" })
 		}
@@ -170,7 +178,11 @@ func (r *runner) startGrowth(ctx context.Context) error {
 // abort undoes the job on record.
 func (r *runner) abort(ctx context.Context, why string) error {
 	defer r.env.Progress.End()
-	event, err := r.current().Abort(ctx, why)
+	j := r.current()
+	if j == nil {
+		return state.ErrJobGone
+	}
+	event, err := j.Abort(ctx, why)
 	if err != nil {
 		return err
 	}
@@ -179,7 +191,7 @@ func (r *runner) abort(ctx context.Context, why string) error {
 
 // abortShrink undoes the job on record if it is a shrink.
 func (r *runner) abortShrink(ctx context.Context, why string) error {
-	if !r.env.Shrinking() || r.current() == nil {
+	if !r.env.Shrinking() {
 		return nil
 	}
 	return r.abort(ctx, why)
@@ -267,20 +279,26 @@ func (r *runner) conclude(ctx context.Context, err error) {
 		e.Publish(failure)
 	}
 	if !p.Transient && j != nil {
-		r.giveUpOrders(ctx, j, p.Cause)
+		r.giveUpOrders(ctx, j, err)
 	}
 }
 
 // giveUpOrders is for a lasting fault. A failure to save is a condition of its own, and the next attempt comes here again.
-func (r *runner) giveUpOrders(ctx context.Context, j job.Job, cause string) {
-	e, why := r.env, "it could not be used: "+cause
+func (r *runner) giveUpOrders(ctx context.Context, j job.Job, fault error) {
+	e, why := r.env, "it could not be used: "+health.Diagnose(fault).Cause
 	if wanted := e.Record.Get().Wanted(); len(wanted) > 0 && (state.Age(wanted[0].Ordered) > unusedLimit || !e.Spending()) {
 		_ = e.Record.Abandon(why) // what EC2 has refused is planned afresh, under settings that may have been mended
 		r.abandoned = r.abandoned || len(e.Record.Get().Unwanted()) > 0
 	}
-	// A growth makes way for one that a trigger sizes, which may fit where this one did not.
-	if record := e.Record.Job(); record.Kind == api.EventGrow && !j.Committed() && (!e.Spending() || !record.Automatic() && e.GrowthDue()) {
-		_ = r.abort(ctx, why)
+	// A growth makes way for one that a trigger sizes, which may fit where this one did not. It waits for a mount that is late.
+	record := e.Record.Job()
+	manual := !record.Automatic()
+	if record.Kind != api.EventGrow || j.Committed() || manual && errors.Is(fault, lvm.ErrNotMounted) {
+		return
+	}
+	if (!e.Spending() || manual && e.GrowthDue()) && r.abort(ctx, why) == nil && manual {
+		r.retry = health.Retry{}
+		r.retry.Postpone(0)
 	}
 }
 
@@ -288,7 +306,7 @@ func (r *runner) giveUpOrders(ctx context.Context, j job.Job, cause string) {
 func (r *runner) tellFailures() {
 	id := r.env.Record.Job().ID
 	r.followers = slices.DeleteFunc(r.followers, func(f *follower) bool {
-		if f.failure == nil && f.id == id {
+		if f.failure == nil && f.id == id && id != "" {
 			return false
 		}
 		f.done <- outcome{err: cmp.Or(f.failure, error(aborted("the job was dropped: see agentctl history")))}

@@ -45,7 +45,6 @@ func findInstanceType(name string) (instanceType, bool) {
 	return instanceType{}, false
 }
 
-// checkAttach says why the instance cannot take one more volume as device.
 // FreeSlots is how many more volumes can be attached.
 func (in *Instance) FreeSlots() int {
 	in.cloud.mu.Lock()
@@ -61,6 +60,7 @@ func (in *Instance) freeSlots() int {
 	return limit - len(in.attachedVolumes())
 }
 
+// checkAttach says why the instance cannot take one more volume as device.
 func (in *Instance) checkAttach(device string) error {
 	switch {
 	case in.terminated:
