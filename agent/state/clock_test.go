@@ -10,7 +10,7 @@ func TestTimesOnRecordHaveAMonotonicReading(t *testing.T) {
 	storage, then := &memoryStorage{}, time.Now()
 	for _, change := range []func(*Node){
 		func(n *Node) {
-			n.Mounts = map[string]*Mount{"/data": {Job: Job{Started: then}, Purchases: []Purchase{{Ordered: then}}}}
+			n.Mounts = map[string]*Mount{"/data": {Job: Job{Kind: "grow", Started: then}, Purchases: []Purchase{{Ordered: then}}}}
 			n.Changes, n.Refused = []Change{{At: then}}, map[string]time.Time{"vol-1": then}
 		},
 		func(*Node) {}, // after a restart
