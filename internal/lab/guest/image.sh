@@ -21,6 +21,13 @@ set --
 if [ -s "$out/sources.list" ]; then set -- "$out/sources.list"; fi
 # Compiling the SELinux policy is slow, so only one release has it.
 if [ "$suite" = trixie ]; then set -- --include=selinux-policy-default,policycoreutils "$@"; fi
+# The other has PostgreSQL, with no cluster and without the compiler for its queries.
+if [ "$suite" = bookworm ]; then
+	# shellcheck disable=SC2016
+	set -- --include=postgresql-15 --dpkgopt='path-exclude=/usr/lib/postgresql/15/lib/bitcode/*' --dpkgopt='path-exclude=*/libLLVM*' \
+		--essential-hook='mkdir -p "$1/etc/postgresql-common/createcluster.d"' \
+		--essential-hook='echo "create_main_cluster = false" >"$1/etc/postgresql-common/createcluster.d/lab.conf"' "$@"
+fi
 
 # shellcheck disable=SC2016
 mmdebstrap --mode=root --variant=minbase --architectures=amd64 --aptopt="$out/apt.conf" \
@@ -99,7 +106,7 @@ rm -f etc/init.d/cloud-* etc/rc?.d/*cloud-* etc/profile.d/Z99-cloud* lib/udev/ru
 
 # Every process is dear under emulation, and generators run again on each daemon-reload.
 for unit in lib/systemd/system/*.timer getty.target getty-static.service serial-getty@.service \
-	systemd-logind.service e2scrub_reap.service systemd-pstore.service systemd-binfmt.service \
+	systemd-logind.service postgresql.service e2scrub_reap.service systemd-pstore.service systemd-binfmt.service \
 	systemd-update-utmp.service systemd-update-utmp-runlevel.service systemd-random-seed.service \
 	systemd-sysusers.service systemd-firstboot.service systemd-repart.service ldconfig.service \
 	systemd-journal-catalog-update.service systemd-hwdb-update.service modprobe@.service \
