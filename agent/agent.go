@@ -15,6 +15,7 @@ import (
 	"highwater/agent/health"
 	"highwater/agent/layout"
 	"highwater/agent/mount"
+	"highwater/agent/sampler"
 	"highwater/agent/scope"
 	"highwater/agent/settings"
 	"highwater/agent/state"
@@ -34,6 +35,7 @@ const (
 type Block interface {
 	layout.Block
 	volumes.Disks
+	sampler.Freezer
 }
 
 // Options is the world that an Agent acts on.
@@ -67,7 +69,7 @@ func Start(ctx context.Context, o Options) (*Agent, error) {
 	}
 	a := &Agent{Options: o}
 	a.node = mount.Node{
-		Scope: shared, Instance: volumes.NewInstance(shared, o.Cloud, o.Block, a.table.nudgeAll), Claiming: wait.NewLock(),
+		Scope: shared, Instance: volumes.NewInstance(shared, o.Cloud, o.Block, a.table.nudgeAll), Freezer: o.Block, Claiming: wait.NewLock(),
 		Layouts: &layout.Node{Block: o.Block, OtherAutoscaler: o.OtherAutoscaler, Hibernates: o.Cloud.Hibernates},
 	}
 	a.table.node, a.table.life, a.table.entries = a.node, ctx, map[string]*entry{}

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -14,8 +15,8 @@ import (
 // Metrics is what an agent tells Prometheus. Gauges are read from Status at each scrape.
 type Metrics struct {
 	*prometheus.Registry
-	calls, events  *prometheus.CounterVec
-	growths, steps *prometheus.HistogramVec
+	calls, events, held *prometheus.CounterVec
+	growths, steps      *prometheus.HistogramVec
 }
 
 // NewMetrics makes the metrics of one agent.
@@ -28,6 +29,8 @@ func NewMetrics() *Metrics {
 		calls: with.NewCounterVec(prometheus.CounterOpts{Name: "highwater_ec2_calls_total", Help: "Calls to EC2."},
 			[]string{"action", "result"}),
 		events: with.NewCounterVec(prometheus.CounterOpts{Name: "highwater_events_total", Help: "Events recorded."}, []string{"mount", "kind"}),
+		held: with.NewCounterVec(prometheus.CounterOpts{Name: "highwater_held_seconds_total", Help: "Time that writers waited, in holds that have ended."},
+			[]string{"mount"}),
 		growths: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "highwater_growth_seconds", Help: "Time from a trigger to the space.", Buckets: buckets,
 		}, []string{"trigger"}),
@@ -44,6 +47,9 @@ func (m *Metrics) ObserveCall(action string, failure ebs.Kind) {
 
 func (m *Metrics) observeEvent(e api.Event) {
 	m.events.WithLabelValues(e.Path, string(e.Kind)).Inc()
+	if e.Kind == api.EventHoldEnded {
+		m.held.WithLabelValues(e.Path).Add(e.Seconds)
+	}
 	if e.Kind != api.EventGrow {
 		return
 	}
@@ -85,6 +91,12 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 			paused = 1
 		}
 		gauge("paused", "1 while the mount's triggers are paused.", paused, mount)
+		holding := 0.0
+		if held, ok := m.Held(); ok {
+			holding = time.Since(held.Since).Seconds()
+		}
+		gauge("hold_seconds", "How long the mount's writers have been waiting, or 0.", holding, mount)
+		c.agent.Metrics.held.WithLabelValues(m.Path) // so that the first hold shows as an increase
 		gauge("max_size_bytes", "The mount's maximum size.", float64(m.MaxBytes), mount)
 		if m.Volumes != nil {
 			gauge("volumes", "EBS volumes under the mount.", float64(len(m.Volumes)), mount)

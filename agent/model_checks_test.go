@@ -33,6 +33,7 @@ func (m *model) checkAlways() {
 		paid[path] += int64(v.SizeGiB) * gib
 	}
 	for _, mount := range m.mounts {
+		m.holds.check(m.Node, mount.path)
 		if _, _, size := m.Sizes(mount.path); size > m.max || paid[mount.path] > m.max {
 			m.t.Fatalf("%s: %s on %s of volumes is past the maximum", mount.path, api.Size(size), api.Size(paid[mount.path]))
 		}

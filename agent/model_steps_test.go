@@ -9,7 +9,7 @@ import (
 
 // disturb takes one random step of a schedule.
 func (m *model) disturb() {
-	switch roll := m.IntN(156); {
+	switch roll := m.IntN(162); {
 	case roll < 30:
 		m.injectFault()
 	case roll < 45:
@@ -68,6 +68,8 @@ func (m *model) disturb() {
 		m.growBesideAWaitingCommand(pick(m.Rand, m.mounts...))
 	case roll < 154:
 		m.observeDuringAGrowth()
+	case roll < 160:
+		m.holdDuringAnOutage()
 	default:
 		m.clone()
 	}
@@ -182,6 +184,7 @@ func (m *model) changeSettings() {
 	switch mount, roll := pick(m.Rand, m.mounts...), m.IntN(4); {
 	case roll == 0 && mount.entry != "":
 		mount.unlisted = !mount.unlisted
+		m.holds.setPaused(mount.path, false) // a pause is forgotten with its mount
 	case roll <= 1:
 		m.strategy = pick(m.Rand, "auto", "attach", "modify")
 	default:
@@ -198,11 +201,13 @@ func (m *model) pauseOrResume(mount *modelMount) {
 	m.note("pause %s", mount.path)
 	m.Start()
 	mount.mayBePaused = true
-	_, _ = m.Do(api.Command{Verb: api.Pause, Path: mount.path})
+	_, err := m.Do(api.Command{Verb: api.Pause, Path: mount.path})
+	m.holds.setPaused(mount.path, err == nil && (mount.path != data || m.isEstablished())) // init begins a new record
 }
 
 func (m *model) resume(mount *modelMount) {
 	m.note("resume %s", mount.path)
+	m.holds.setPaused(mount.path, false)
 	m.Start() // an agent that was killed would answer from its memory
 	_, err := m.Do(api.Command{Verb: api.Resume, Path: mount.path})
 	mount.mayBePaused = err != nil
@@ -221,6 +226,7 @@ func (m *model) clone() {
 	m.must(err)
 	m.sent.forbidVolumes(m.cloud.Volumes(), m.original.Instance.ID)
 	clone.Log, clone.OnCall = m.Log, m.OnCall
+	m.checkHoldsOf(clone)
 	m.Node = clone
 	m.Start()
 }

@@ -34,6 +34,10 @@ func TestModel(t *testing.T) {
 			m.instance = pick(r, fakeaws.InstanceSpec{}, fakeaws.InstanceSpec{Slots: 12},
 				fakeaws.InstanceSpec{Type: "m7i.large"}, fakeaws.InstanceSpec{Type: "m4.large"})
 			m.sent = &callLog{t: t, requestedGiB: map[string]int{}}
+			m.holds = &holdRules{
+				limit: pick[time.Duration](r, 20, 120) * time.Second, max: m.max,
+				paused: map[string]time.Time{}, lowest: map[string]int64{}, resized: map[string]bool{},
+			}
 			simulate(t, setup{
 				settings: m.settings(), instance: m.instance, cloud: fakeaws.Options{Seed: seed, PageSize: pick(r, 0, 0, 5)}, onCall: m.sent.add,
 			}, m.play)
@@ -48,6 +52,7 @@ type model struct {
 	*world
 	instance fakeaws.InstanceSpec
 	sent     *callLog
+	holds    *holdRules
 	// mounts has /data first.
 	mounts []*modelMount
 
@@ -82,7 +87,8 @@ type modelMount struct {
 }
 
 func (m *model) play(w *world) {
-	m.world = w
+	m.world, m.holds.t = w, w.t
+	m.checkHoldsOf(w.Node)
 	m.makeMounts()
 	for range 5 + m.IntN(30) {
 		m.disturb()
@@ -146,17 +152,19 @@ func (m *model) settings() string {
 			entries = append(entries, mount.entry)
 		}
 	}
-	return fmt.Sprintf("{observe_only: %t, defaults: {max_size: %dGiB, strategy: %s, shrink: %t}, mounts: [%s]}",
-		m.observing, m.max/gib, m.strategy, m.shrinks, strings.Join(entries, ", "))
+	return fmt.Sprintf("{observe_only: %t, defaults: {max_size: %dGiB, strategy: %s, shrink: %t, max_hold: %s}, mounts: [%s]}",
+		m.observing, m.max/gib, m.strategy, m.shrinks, m.holds.limit, strings.Join(entries, ", "))
 }
 
 func (m *model) reload() {
 	m.note("reload %s", m.settings())
 	if !m.observing {
 		m.sent.allowOrders()
+		m.holds.setObserving(false)
 	}
 	if m.Reload(m.parse(m.settings())); m.observing {
 		m.sent.forbidOrders(m.timeOnItsWay())
+		m.holds.setObserving(true)
 	}
 }
 

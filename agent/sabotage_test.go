@@ -35,6 +35,11 @@ func TestModelCatchesSabotage(t *testing.T) {
 			"case r.env.Node.ObserveOnly():", "case false:",
 			"observe_only",
 		},
+		{
+			"holds writers with no growth to come", "job/prospect.go",
+			"return e.Prospect.room.Load()", "return true",
+			"held at its maximum",
+		},
 	} {
 		t.Run(s.name, func(t *testing.T) {
 			source, err := os.ReadFile(s.file)

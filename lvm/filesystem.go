@@ -125,29 +125,23 @@ func (n *Node) Limit(m Mount) (Limit, error) {
 	return own.Lower(quota), err
 }
 
-// GrowFilesystem grows a mounted filesystem to fill its device.
-func (n *Node) GrowFilesystem(ctx context.Context, m Mount) error {
+// GrowFilesystem grows a mounted filesystem to fill its device. Meanwhile watch is told whether a freeze holds that up.
+func (n *Node) GrowFilesystem(ctx context.Context, m Mount, watch func(waiting bool)) error {
 	fs, err := filesystemOf(m.Filesystem)
 	if err != nil {
 		return err
 	}
 	// Holding the mount keeps it from being unmounted: resize2fs would go on to resize it offline, which a crash does not survive.
-	top, err := os.Open(m.Path)
+	top, err := n.openMount(m)
 	if err != nil {
 		return err
 	}
 	defer top.Close()
-	if now, err := n.Locate(m.Path); err != nil {
-		return err
-	} else if now.UUID != m.UUID {
-		return fmt.Errorf("%s: %w", m.Device(), ErrNotMounted)
-	}
 	args, err := fs.growArgs(m)
 	if err != nil {
 		return err
 	}
-	_, err = n.run(ctx, m.VG, append([]string{fs.growTool}, args...)...)
-	return err
+	return n.runWatched(ctx, m.VG, watch, append([]string{fs.growTool}, args...)...)
 }
 
 func ioctl(dir string, request uintptr, buf []byte) error {

@@ -73,6 +73,23 @@ func (n *Node) Locate(path string) (Mount, error) {
 	return m, err
 }
 
+// openMount opens a mount's top folder, and makes sure that it is the one meant.
+func (n *Node) openMount(m Mount) (*os.File, error) {
+	top, err := os.Open(m.Path)
+	if err != nil {
+		return nil, err
+	}
+	now, err := n.Locate(m.Path)
+	if err == nil && now.UUID != m.UUID {
+		err = fmt.Errorf("%s: %w", m.Device(), ErrNotMounted)
+	}
+	if err != nil {
+		top.Close()
+		return nil, err
+	}
+	return top, nil
+}
+
 // uuidOf is empty unless the device is an active logical volume.
 func uuidOf(name string) string {
 	if uuid, ok := strings.CutPrefix(attribute(name, "dm/uuid"), "LVM-"); ok {

@@ -20,7 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const lockPoll = 100 * time.Millisecond
+const lockPoll, watchEvery = 100 * time.Millisecond, 10 * time.Millisecond
 
 // Node is this machine.
 type Node struct {
@@ -30,6 +30,9 @@ type Node struct {
 	Fstab string
 	// ConfigDir holds lvm.conf.
 	ConfigDir string
+	// StateDir is where the agent writes.
+	StateDir string
+	Holds
 	// Observe is told of each command when it ends.
 	Observe func(argv []string, took time.Duration, err error)
 
@@ -74,10 +77,38 @@ func (n *Node) run(ctx context.Context, scope string, argv ...string) (string, e
 	return out.stdout, err
 }
 
-// execute is the only place that starts a tool. A tool is never killed, because LVM may then leave a volume suspended,
-// and it survives this process for the same reason. It writes to memory files, where a pipe would end it with SIGPIPE.
+// runWatched is run, and calls watch again and again with whether the tool waits for a frozen filesystem.
+func (n *Node) runWatched(ctx context.Context, scope string, watch func(waiting bool), argv ...string) error {
+	lock, err := n.lock(ctx, scope)
+	if err != nil {
+		return err
+	}
+	defer unlock(lock)
+	var pid atomic.Int64
+	tool := inBackground(func() error {
+		_, err := n.executeAndTell(lock, func(p *os.Process) { pid.Store(int64(p.Pid)) }, argv...)
+		return err
+	})
+	for {
+		select {
+		case <-tool.done:
+			return tool.err
+		case <-time.After(watchEvery):
+			// The kernel's function is the first from Linux 5.7, and one of the others before.
+			function, _ := os.ReadFile(fmt.Sprintf("/proc/%d/wchan", pid.Load()))
+			watch(slices.Contains([]string{"percpu_rwsem_wait", "__sb_start_write", "call_rwsem_down_read_failed"}, string(function)))
+		}
+	}
+}
+
+func (n *Node) execute(lock *os.File, argv ...string) (output, error) {
+	return n.executeAndTell(lock, func(*os.Process) {}, argv...)
+}
+
+// executeAndTell is the only place that starts a tool. A tool is never killed, because LVM may then leave a volume
+// suspended, and it survives this process for the same reason. It writes to memory files, where a pipe would end it with SIGPIPE.
 // It holds the lock as its empty standard input, so that a later process waits for it and any prompt is answered no.
-func (n *Node) execute(lock *os.File, argv ...string) (out output, err error) {
+func (n *Node) executeAndTell(lock *os.File, started func(*os.Process), argv ...string) (out output, err error) {
 	stdout, err := memoryFile()
 	if err != nil {
 		return out, err
@@ -93,7 +124,11 @@ func (n *Node) execute(lock *os.File, argv ...string) (out output, err error) {
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "LC_ALL=C"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	start := time.Now()
-	failure := runWithFiles(cmd, lock, stdout, stderr)
+	failure := startWithFiles(cmd, lock, stdout, stderr)
+	if failure == nil {
+		started(cmd.Process)
+		failure = cmd.Wait()
+	}
 	if out.stdout, err = contents(stdout); err == nil {
 		out.stderr, err = contents(stderr)
 	}
@@ -144,4 +179,19 @@ func memoryFile() (*os.File, error) {
 func contents(f *os.File) (string, error) {
 	text, err := io.ReadAll(io.NewSectionReader(f, 0, 1<<30))
 	return string(text), err
+}
+
+// background is a call that may block for long. err may be read once done is closed.
+type background struct {
+	done chan struct{}
+	err  error
+}
+
+func inBackground(do func() error) *background {
+	b := &background{done: make(chan struct{})}
+	go func() {
+		b.err = do()
+		close(b.done)
+	}()
+	return b
 }

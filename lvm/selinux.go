@@ -14,13 +14,13 @@ func selinuxEnabled() bool {
 	return err == nil
 }
 
-// runWithFiles runs a tool that must keep the files that it is given: its output, and the lock that it holds.
+// startWithFiles starts a tool that must keep the files that it is given: its output, and the lock that it holds.
 // SELinux would close them if its policy moves the tool to a domain of its own, so the tool stays in this one.
 // LVM has to move, or udev could not tell it that a device is ready. Its files get the label of its own locks instead.
-func runWithFiles(cmd *exec.Cmd, stdin, stdout, stderr *os.File) error {
+func startWithFiles(cmd *exec.Cmd, stdin, stdout, stderr *os.File) error {
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
 	if !selinuxEnabled() {
-		return cmd.Run()
+		return cmd.Start()
 	}
 	// A policy that refuses either step has rules of its own for the agent.
 	if cmd.Args[0] == "lvm" {
@@ -30,7 +30,7 @@ func runWithFiles(cmd *exec.Cmd, stdin, stdout, stderr *os.File) error {
 				_ = unix.Fsetxattr(int(f.Fd()), "security.selinux", label[:n], 0)
 			}
 		}
-		return cmd.Run()
+		return cmd.Start()
 	}
 	done := make(chan error)
 	go func() {
@@ -38,7 +38,7 @@ func runWithFiles(cmd *exec.Cmd, stdin, stdout, stderr *os.File) error {
 		if domain, err := os.ReadFile("/proc/thread-self/attr/current"); err == nil {
 			_ = os.WriteFile("/proc/thread-self/attr/exec", domain, 0)
 		}
-		done <- cmd.Run()
+		done <- cmd.Start()
 	}()
 	return <-done
 }

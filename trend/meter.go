@@ -33,6 +33,7 @@ type Meter struct {
 	value     int64
 	intervals []interval
 	rate      float64
+	step      float64
 	// peaks are the highest rates of this day and of the one before.
 	peaks [2]float64
 	day   time.Duration
@@ -54,6 +55,7 @@ func (m *Meter) Add(at time.Duration, value int64) {
 	}
 	m.intervals = append(slices.Delete(m.intervals, 0, old), interval{at, elapsed.Seconds(), float64(value - m.value)})
 	m.at, m.value = at, value
+	m.step = m.repeated()
 	m.rate = max(m.present()-m.churn(), m.sustained())
 	if day := at / (24 * time.Hour); day != m.day {
 		m.day, m.peaks = day, [2]float64{0, m.peaks[0]}
@@ -66,6 +68,9 @@ func (m *Meter) Peak() float64 { return max(m.peaks[0], m.peaks[1]) }
 
 // Rate is the rise per second. It is never negative.
 func (m *Meter) Rate() float64 { return m.rate }
+
+// Step is the largest rise within a second that the last minute has seen several times.
+func (m *Meter) Step() int64 { return int64(m.step) }
 
 // present is the median rate of the last few intervals. An interval with a delete hides the write rate, and is left out.
 func (m *Meter) present() float64 {
@@ -101,9 +106,8 @@ func (m *Meter) churn() float64 {
 	return freed / writing
 }
 
-// sustained is the mean rate over the window, for writers that allocate in chunks. The largest intervals are capped at the
-// next largest, and the result at the rise from the window's lowest point, so that writing and deleting in turn gives no rate.
-func (m *Meter) sustained() float64 {
+// repeated is the highest rate of an interval, but for the outliers.
+func (m *Meter) repeated() float64 {
 	var top [outliers + 1]float64
 	for _, in := range m.intervals {
 		if r := in.rate(); r > top[0] {
@@ -111,9 +115,15 @@ func (m *Meter) sustained() float64 {
 			slices.Sort(top[:])
 		}
 	}
+	return top[0]
+}
+
+// sustained is the mean rate over the window, for writers that allocate in chunks. The largest intervals are capped at the
+// next largest, and the result at the rise from the window's lowest point, so that writing and deleting in turn gives no rate.
+func (m *Meter) sustained() float64 {
 	var written, risen, seconds float64
 	for _, in := range m.intervals {
-		written += min(max(in.change, 0), top[0]*in.seconds)
+		written += min(max(in.change, 0), m.step*in.seconds)
 		risen = max(0, risen+in.change)
 		seconds += in.seconds
 	}

@@ -69,6 +69,8 @@ type Situation struct {
 	// Burst is what the volumes can sustain, Peak the highest rate seen lately, and Bandwidth, if known, the
 	// most that the instance can write. A writer could reach these from rest.
 	Burst, Peak, Bandwidth float64
+	// Step is the most that has repeatedly been written within a second, in the last minute.
+	Step int64
 	// Lead is how long a growth may take.
 	Lead time.Duration
 }

@@ -134,7 +134,8 @@ func wire(ctx context.Context, log zerolog.Logger, paths Paths) (agent.Options, 
 	_ = os.MkdirAll(paths.State, 0o700) // on a full disk the state lives in memory, and a condition says so
 	node := &lvm.Node{
 		LockDir: filepath.Join(paths.Run, "locks"), Fstab: "/etc/fstab",
-		ConfigDir: "/etc/lvm", Observe: func(argv []string, took time.Duration, err error) {
+		ConfigDir: "/etc/lvm", StateDir: paths.State, Holds: lvm.HoldsIn(paths.Run),
+		Observe: func(argv []string, took time.Duration, err error) {
 			log.Debug().Err(err).Msgf("%s took %s", strings.Join(argv, " "), took.Round(time.Millisecond))
 		},
 	}

@@ -62,6 +62,7 @@ type Env struct {
 	Instance *volumes.Instance
 	Volumes  *volumes.Mount
 	Sampler  *sampler.Sampler
+	Prospect Prospect
 	// Claiming is held until a new mount's share of the instance store is on record. All mounts share it.
 	Claiming wait.Lock
 
@@ -83,7 +84,7 @@ func (e *Env) GrowthDue() bool {
 // Survey observes the mount, and brings the record up to date with the space that has arrived.
 func (e *Env) Survey(ctx context.Context, repair bool) (layout.View, error) {
 	v, err := e.Layouts.Layout().Observe(ctx, repair)
-	if err == nil {
+	if e.noteRoom(v, err); err == nil {
 		err = e.Volumes.Enlarger.NoteArrived(v.Group)
 	}
 	if err == nil {

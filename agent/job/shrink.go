@@ -198,11 +198,15 @@ func (s *shrink) Abort(ctx context.Context, why string) (*api.Event, error) {
 	g, err := s.Layouts.Group(ctx, m.VG, true)
 	if err != nil {
 		return nil, err
-	} else if g, err = s.Layouts.Shrinker.Abort(ctx, m, g); err != nil {
+	}
+	defer s.Prospect.undoing.Store(false)
+	s.Prospect.undoing.Store(g.Moving != "" || !s.Layouts.Shrinker.Busy(m.VG)) // else the filesystem may be resizing
+	if g, err = s.Layouts.Shrinker.Abort(ctx, m, g); err != nil {
 		return nil, err
 	} else if err := volumes.NoteJoined(s.Record, g); err != nil {
 		return nil, err
 	}
+	s.Prospect.undoing.Store(true)
 	v, _, err := s.Layouts.Layout().Extend(ctx, s.Settings().MaxSize, nil)
 	if err != nil {
 		return nil, err
@@ -216,6 +220,7 @@ func (s *shrink) Abort(ctx context.Context, why string) (*api.Event, error) {
 // end hands the volumes that have left the group, which is complete, over to be deleted.
 func (s *shrink) end(v layout.View, e *api.Event) (*api.Event, error) {
 	s.Sampler.Set(&v.Usage)
+	s.noteRoom(v, nil)
 	s.Layouts.Shrinker.Reset()
 	s.Clear("slow shrink")
 	err := s.Record.UpdateJob(s.id, func(_ *state.Node, m *state.Mount) error {

@@ -47,7 +47,7 @@ type Filesystems interface {
 	Usage(path string) (lvm.Usage, error)
 	Span(lvm.Mount) (int64, error)
 	Limit(lvm.Mount) (lvm.Limit, error)
-	GrowFilesystem(context.Context, lvm.Mount) error
+	GrowFilesystem(ctx context.Context, m lvm.Mount, watch func(waiting bool)) error
 	Checkpoint(lvm.Mount) error
 	CheckCreatable(context.Context, lvm.Mount) error
 	Format(ctx context.Context, vg string, lv lvm.LV, filesystem string, maxSize int64) error

@@ -49,6 +49,8 @@ type Hooks struct {
 	GroupRead func(g lvm.Group, first bool)
 	// Changed is called when the mount is back, and StepEnded when a background step has ended.
 	Changed, StepEnded func()
+	// Resizing bars a hold of the mount's writers until done is called. thaw ends one that is in force.
+	Resizing func() (thaw, done func())
 }
 
 // Mount is the parts of this package that work on one mount.

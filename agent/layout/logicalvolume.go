@@ -122,13 +122,16 @@ func (l logicalVolume) Extend(ctx context.Context, target int64, disks []lvm.Dis
 		}
 		v.LV.Size = size
 	}
+	thaw, done := l.r.hooks.Resizing()
+	defer done()
 	if v.LV.Size-v.Span > Tail {
 		changed = true
 		progress.Begin("filesystem", "Growing the %s filesystem", v.Mount.Filesystem)
-		if err := block.GrowFilesystem(ctx, v.Mount); err != nil {
+		if err := growFilesystem(ctx, l.r, v.Mount, thaw); err != nil {
 			return v, true, err
 		}
 	}
+	thaw()                                            // a checkpoint is a write
 	if err := block.Checkpoint(v.Mount); err != nil { // also if a crash came just after the growth
 		return v, changed, err
 	}

@@ -34,13 +34,15 @@ type Node struct {
 	Scope    *scope.Node
 	Layouts  *layout.Node
 	Instance *volumes.Instance
+	Freezer  sampler.Freezer
 	Claiming wait.Lock
 }
 
 // Mount is one mount point.
 type Mount struct {
-	env  *job.Env
-	jobs runner
+	env    *job.Env
+	jobs   runner
+	holder *sampler.Holder
 	// wake starts a pass of the loop. nudged does too, and makes whatever has failed due again.
 	wake, nudged wait.Signal
 	calls        chan func(context.Context)
@@ -61,9 +63,14 @@ func New(n Node, path string) *Mount {
 		MayTakeNewSpace: func(d lvm.Disk, g lvm.Group) bool { return e.Volumes.Enlarger.MayTakeNewSpace(d, g) },
 		GroupRead:       func(g lvm.Group, first bool) { e.Volumes.Termination.GroupRead(g, first) },
 		Changed:         m.Nudge, StepEnded: m.wake.Send,
+		Resizing: func() (thaw, done func()) {
+			thaw, resized := m.holder.Resizing()
+			return thaw, func() { e.Prospect.Forget(); resized() }
+		},
 	})
 	e.Volumes = volumes.New(e.Mount, n.Instance, e.Layouts, m.wake.Send)
 	e.Sampler = sampler.New(e.Mount, sampler.Source{Read: e.Layouts.Usage, Speeds: (&speeds{env: e}).get})
+	m.holder = sampler.NewHolder(e.Sampler, e.Layouts, n.Freezer, e.SpaceComing)
 	m.jobs = runner{env: e, ended: m.afterJob}
 	return m
 }
@@ -94,7 +101,10 @@ func (m *Mount) Run(ctx context.Context, retire func() bool) {
 	defer termination.Wait()
 	defer cancel()
 	termination.Go(func() { e.Volumes.Termination.Run(ctx) })
-	go e.Sampler.Run(ctx, func() { m.jobs.interrupter.check(); m.wake.Send() }, m.Nudge) // not waited for: it may hang
+	// These two are not waited for: a reading may hang.
+	go e.Sampler.Run(ctx, func() { m.jobs.interrupter.check(); m.wake.Send(); m.holder.Wake() }, m.Nudge)
+	go m.holder.Run(ctx)
+	defer m.holder.End(lvm.AgentEnded)
 
 	inspection := time.NewTicker(inspectEvery)
 	defer inspection.Stop()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"highwater/agent/health"
 	"highwater/agent/job"
 	"highwater/agent/layout"
 	"highwater/agent/sampler"
@@ -79,6 +80,9 @@ func (m *Mount) Doctor(ctx context.Context) (checks []api.Check) {
 	}
 	check := api.Check{Name: s.Path, Result: api.Unproven}
 	check.Detail = fmt.Sprintf("%s on %s/%s can grow to %s", s.Filesystem, s.VG, s.LV, layout.DescribeLimit(m.env.Layouts.Limit()))
+	if err := m.holder.Check(); err != nil && s.Usage != nil && m.env.Settings().MaxHold > 0 {
+		check.Detail += " (its writers are never held: " + health.Diagnose(err).Cause + ")"
+	}
 	switch boot := slices.IndexFunc(s.Conditions, func(c api.Condition) bool { return c.Name == "not-at-boot" }); {
 	case len(checks) > 0:
 		return checks

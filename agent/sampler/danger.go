@@ -23,7 +23,7 @@ const (
 // danger keeps one mount's conditions full and about-to-fill, and records when it was full.
 // It belongs to the mount's sampler. A failed reading is not given to it, and so changes nothing.
 type danger struct {
-	mount *scope.Mount
+	recorder
 
 	// size is that of the reading before, and dueSince is since when a growth from that size has been due.
 	size     api.Size
@@ -35,12 +35,10 @@ type danger struct {
 	fullSince, roomSince time.Time
 	// unseen means that it was full when the agent last ran, and has not been seen so since.
 	unseen bool
-	// published is closed once the last event is saved.
-	published chan struct{}
 }
 
 func newDanger(m *scope.Mount) *danger {
-	d := &danger{mount: m}
+	d := &danger{recorder: recorder{mount: m}}
 	for _, e := range m.Node.History.List(m.Path) {
 		switch e.Kind {
 		case api.EventFull:
@@ -110,17 +108,4 @@ func (d *danger) endFull() {
 	d.fullSince, d.roomSince, d.unseen = time.Time{}, time.Time{}, false
 	message := fmt.Sprintf(format, max(time.Second, lasted.Round(time.Second)))
 	d.record(api.Event{Kind: api.EventFullEnded, Seconds: lasted.Seconds(), Message: message})
-}
-
-// record keeps events in order, and does not make the sampler wait for a disk.
-func (d *danger) record(e api.Event) {
-	before, done := d.published, make(chan struct{})
-	d.published = done
-	go func() {
-		defer close(done)
-		if before != nil {
-			<-before
-		}
-		d.mount.Publish(e)
-	}()
 }

@@ -1,9 +1,10 @@
-// Package sampler reads a mount's use, and says whether a trigger fires.
+// Package sampler reads a mount's use, says whether a trigger fires, and holds writers that are about to run out.
 package sampler
 
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"highwater/agent/health"
@@ -43,6 +44,8 @@ type Sampler struct {
 	shrinks                 trend.ShrinkPolicy
 	// overhead is the use that came with growths, such as reserved blocks. No writer caused it.
 	overhead int64
+	held     atomic.Bool
+	wait     trend.Wait
 }
 
 // New returns a sampler with no reading.
@@ -99,9 +102,10 @@ func (s *Sampler) Set(u *lvm.Usage) {
 		return
 	}
 	at := s.read.Sub(s.mount.Started)
-	s.bytes.Add(at, u.Used-s.overhead)
-	s.inodes.Add(at, u.InodesUsed)
-	s.metadata.Add(at, u.MetadataUsed)
+	writing, written := s.wait.Omit(at, u.Used-s.overhead, s.held.Load(), s.bytes.Rate())
+	s.bytes.Add(writing, written)
+	s.inodes.Add(writing, u.InodesUsed)
+	s.metadata.Add(writing, u.MetadataUsed)
 	s.shrinks.Add(at, u.Used)
 }
 
@@ -135,7 +139,8 @@ func (s *Sampler) Situation(u lvm.Usage) trend.Situation {
 	now.Burst, now.Bandwidth = s.source.Speeds()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now.Rate, now.Peak, now.InodeRate, now.MetadataRate = s.bytes.Rate(), s.bytes.Peak(), s.inodes.Rate(), s.metadata.Rate()
+	now.Rate, now.Peak, now.Step = s.bytes.Rate(), s.bytes.Peak(), s.bytes.Step()
+	now.InodeRate, now.MetadataRate = s.inodes.Rate(), s.metadata.Rate()
 	return now
 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -53,6 +54,7 @@ func mountKeys(m *Mount) keys {
 		"fixed_trigger":        into(&m.Policy.Fixed, yamlfile.ParseBool),
 		"trend_trigger":        into(&m.Policy.Trend, yamlfile.ParseBool),
 		"max_volumes":          into(&m.MaxVolumes, countOf("volumes", "16")),
+		"max_hold":             into(&m.MaxHold, parseHold),
 		"shrink":               into(&m.Shrink, yamlfile.ParseBool),
 		"stripes":              into(&m.Making.Stripes, parseStripes),
 		"instance_store":       into(&m.Making.InstanceStore, parseStore),
@@ -147,6 +149,17 @@ func countOf(unit, example string) func(string) (int, error) {
 		}
 		return n, nil
 	}
+}
+
+func parseHold(text string) (time.Duration, error) {
+	if on, err := yamlfile.ParseBool(text); err == nil && !on {
+		return 0, nil
+	}
+	limit, err := yamlfile.ParseDuration(text)
+	if err != nil || limit > time.Hour || limit > 0 && limit < time.Second {
+		return 0, fmt.Errorf("%q is not a time from 1s to 1h, with its unit: write it like 2m, or 0 for no hold", text)
+	}
+	return limit, nil
 }
 
 func parseType(text string) (string, error) {

@@ -32,7 +32,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"letter case": with("max_size", "Max_Size", "volume", "VOLUME", "gp3",
 			"GP3", "true", "TRUE", "path", "Path", "tags", "Tags", "GiB", "gib"),
 		"separators":    with("max_size", "max-size", "kms_key", "kms key"),
-		"units":         with("100GiB", "100G", "5GiB", "5 GB", "6000", "6,000 IOPS", "250", "250 MiB/s"),
+		"units":         with("100GiB", "100G", "5GiB", "5 GB", "6000", "6,000 IOPS", "250", "250 MiB/s", "90s", "1.5 Minutes"),
 		"percentages":   with("80%", "0.8", "70%", "70"),
 		"yes and no":    with("true", "yes", "false", "off"),
 		"empty rows":    with("\n", "  \n\n  # note\n"),

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -52,6 +53,8 @@ type Mount struct {
 	ModifyAdopted bool
 	// Shrink has the agent give space back by itself.
 	Shrink bool
+	// MaxHold is the longest that writers are made to wait for a growth. Zero is never.
+	MaxHold time.Duration
 	// MaxVolumes, unless zero, is the most EBS volumes that the mount may have.
 	MaxVolumes int
 	Volume     ebs.VolumeOptions
@@ -82,7 +85,7 @@ const AutoStripes = -1
 // For gives a mount's settings: the built-in ones, under the file's defaults, under those that were
 // given to init or adopt, under the mount's own entry in the file.
 func (s *Settings) For(path string, stored Layer) (Mount, error) {
-	m := Mount{Policy: trend.Default(), MaxSize: 8 * api.TiB, Strategy: trend.Auto, Making: Making{Filesystem: "xfs"}}
+	m := Mount{Policy: trend.Default(), MaxSize: 8 * api.TiB, Strategy: trend.Auto, MaxHold: 2 * time.Minute, Making: Making{Filesystem: "xfs"}}
 	keys := mountKeys(&m)
 	for _, layer := range []Layer{s.Defaults, stored, s.Mounts[path]} {
 		layer.overrule(&m.Volume)

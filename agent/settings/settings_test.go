@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"highwater/ebs"
 	"highwater/internal/api"
@@ -23,6 +24,7 @@ mounts:
     fixed_trigger: false
     trend_trigger: false
     max_volumes: 12
+    max_hold: 90s
     create: true
     size: 20GiB
     filesystem: ext4
@@ -72,7 +74,7 @@ func expectEveryKey(t *testing.T, text string) {
 	equal(t, []any{s.ObserveOnly, s.Debug, s.MetricsListen, s.Paths()}, []any{true, true, "127.0.0.1:9470", []string{"/Données"}})
 	equal(t, resolve(t, s, "/Données", nil), Mount{
 		Policy:  trend.Policy{MaxUsed: 0.8, MaxInodesUsed: 0.7, MinFree: 5 * api.GiB},
-		MaxSize: 100 * api.GiB, Strategy: trend.Auto, MaxVolumes: 12, InstanceTags: true,
+		MaxSize: 100 * api.GiB, Strategy: trend.Auto, MaxVolumes: 12, MaxHold: 90 * time.Second, InstanceTags: true,
 		Create: true, Making: Making{Size: 20 * api.GiB, Filesystem: "ext4", Keep: true, Owner: "yarn:hadoop", Mode: "01777"},
 		Volume: ebs.VolumeOptions{
 			Type: "gp3", IOPS: 6000, Throughput: 250, Encrypted: new(true), KMSKey: "alias/Data",
@@ -84,6 +86,9 @@ func expectEveryKey(t *testing.T, text string) {
 func TestEveryKeyReachesItsField(t *testing.T) {
 	expectEveryKey(t, everyKey)
 	equal(t, *parse(t, "debug: true"), Settings{Debug: true})
+	for _, off := range []string{"0", "0s", "off"} {
+		equal(t, resolve(t, &Settings{}, "/data", Layer{"max_hold": off}).MaxHold, time.Duration(0))
+	}
 	policy := resolve(t, &Settings{}, "/data", Layer{"fixed_trigger": "off"}).Policy
 	equal(t, []bool{policy.Fixed, policy.Trend}, []bool{false, true})
 }
@@ -94,7 +99,7 @@ func TestAFileThatSaysNothingGivesTheDefaults(t *testing.T) {
 	} {
 		equal(t, resolve(t, parse(t, text), "/data", nil), Mount{
 			Policy:  trend.Policy{Fixed: true, Trend: true, MaxUsed: 0.9, MaxInodesUsed: 0.9, MinFree: 10 * api.GiB},
-			MaxSize: 8 * api.TiB, Strategy: trend.Auto,
+			MaxSize: 8 * api.TiB, Strategy: trend.Auto, MaxHold: 2 * time.Minute,
 			Making: Making{Filesystem: "xfs"},
 		})
 	}

@@ -156,6 +156,8 @@ func (e *Enlarger) request(ctx context.Context, c state.Change, stall time.Durat
 		return e.update(c, func(c *state.Change) { c.Accepted = true })
 	case ctx.Err() != nil, (kind == ebs.NoAnswer || c.Sent && kind.Transient()) && state.Age(c.At) < stall:
 		return err
+	case kind.Transient() && e.Settings().Strategy == trend.Modify: // there is no other way to turn to
+		return err
 	case kind == ebs.NoAnswer, c.Sent:
 		return e.giveUp(c, health.Diagnose(err).Cause, nil, "")
 	case kind.Transient():

@@ -13,6 +13,7 @@ import (
 	"highwater/internal/api"
 	"highwater/internal/manual"
 	"highwater/internal/release"
+	"highwater/lvm"
 )
 
 var version = "unknown" // set by the linker
@@ -23,7 +24,14 @@ func main() {
 		Name: "highwater-agent", Usage: "grow filesystems on LVM before they fill", Version: release.Describe(version), HideHelpCommand: true,
 		UsageText:   "highwater-agent [options]",
 		Description: "systemd runs the agent as root, and agentctl controls it. SIGHUP reloads the settings.",
-		Commands:    []*cli.Command{manual.Command()},
+		Commands: []*cli.Command{
+			manual.Command(),
+			{Name: lvm.HolderCommand, Hidden: true, Action: func(*cli.Context) error { return lvm.RunHolder(os.Stdin, os.Stdout) }},
+			{Name: "thaw", Hidden: true, Action: func(*cli.Context) error {
+				_, err := lvm.HoldsIn(paths.Run).ThawAll(lvm.AgentEnded)
+				return err
+			}},
+		},
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "config", Usage: "the settings `FILE`", Value: settings.DefaultPath, Destination: &paths.Settings},
 			&cli.StringFlag{Name: "state-dir", Usage: "`DIR` for state and history", Value: "/var/lib/highwater", Destination: &paths.State},

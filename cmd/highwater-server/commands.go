@@ -15,6 +15,7 @@ import (
 	"highwater/controlplane/server"
 	"highwater/controlplane/settings"
 	"highwater/internal/api"
+	"highwater/internal/yamlfile"
 )
 
 func tokenCommand() *cli.Command {
@@ -37,7 +38,7 @@ func createToken(c *cli.Context) error {
 		Name: c.String("name"), Role: api.Role(strings.Replace(strings.ToLower(c.String("role")), "enroll", "enrol", 1)),
 	}
 	if text := c.String("expires"); c.IsSet("expires") && !strings.EqualFold(text, "never") {
-		lifetime, err := settings.ParseDuration(text)
+		lifetime, err := yamlfile.ParseDuration(text)
 		if err != nil {
 			return fmt.Errorf("--expires: %w", err)
 		}

@@ -23,6 +23,9 @@ const (
 	// EventFull is when a mount became full. The EventFullEnded that follows has for how long, in Seconds.
 	EventFull      EventKind = "full"
 	EventFullEnded EventKind = "full-ended"
+	// EventHold is when a mount's writers were made to wait. The EventHoldEnded that follows has for how long, in Seconds.
+	EventHold      EventKind = "hold"
+	EventHoldEnded EventKind = "hold-ended"
 )
 
 // Event is one entry of an agent's history.

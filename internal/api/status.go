@@ -124,6 +124,17 @@ type Condition struct {
 	Since    time.Time `json:"since"`
 }
 
+// ConditionHeld is that of a mount whose writers wait for a growth.
+const ConditionHeld = "held"
+
+// Held is the mount's condition held, if it has that.
+func (m Mount) Held() (Condition, bool) {
+	if i := slices.IndexFunc(m.Conditions, func(c Condition) bool { return c.Name == ConditionHeld }); i >= 0 {
+		return m.Conditions[i], true
+	}
+	return Condition{}, false
+}
+
 // Worst is the highest severity on the node and its mounts.
 func (s Status) Worst() Severity {
 	all := slices.Clone(s.Conditions)

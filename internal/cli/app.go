@@ -40,7 +40,7 @@ func Run(ctx context.Context, version string, args []string, in io.Reader, out, 
 		Commands: []*cli.Command{
 			initCommand(), adoptCommand(), recoverCommand(), waitCommand(), statusCommand(),
 			historyCommand(), doctorCommand(), selfTestCommand(), expandCommand(),
-			shrinkCommand(), pauseCommand(), resumeCommand(), keepCommand(), forgetCommand(), destroyCommand(), configCommand(),
+			shrinkCommand(), pauseCommand(), resumeCommand(), releaseCommand(), keepCommand(), forgetCommand(), destroyCommand(), configCommand(),
 			replayCommand(), iamCommand(), fleetCommand(), warehouseCommand(), orphansCommand(),
 			manual.Command(),
 		},

@@ -54,7 +54,13 @@ func simple(verb api.Verb, pathRequired bool, usage string) *cli.Command {
 }
 
 func pauseCommand() *cli.Command {
-	return simple(api.Pause, false, "stop growing one mount, or all, until resume")
+	command := simple(api.Pause, false, "stop growing one mount, or all, until resume; this also ends a hold")
+	send := command.Action
+	command.Action = func(c *cli.Context) error {
+		_, _ = release(c) // in case the agent does not answer; if it does, it ends the hold itself
+		return send(c)
+	}
+	return command
 }
 
 func resumeCommand() *cli.Command {

@@ -43,6 +43,7 @@ type mountSummary struct {
 	Tags          map[string]string `json:"volume_tags,omitempty"`
 	InstanceTags  bool              `json:"volume_instance_tags"`
 	MaxVolumes    int               `json:"max_volumes,omitempty"`
+	MaxHold       float64           `json:"max_hold_seconds"`
 	Create        bool              `json:"create"`
 	Size          api.Size          `json:"size_bytes,omitempty"`
 	Filesystem    string            `json:"filesystem"`
@@ -74,7 +75,7 @@ func checkConfig(c *cli.Context) error {
 			path, api.Size(m.MaxSize), m.Policy.MaxUsed, api.Size(m.Policy.MinFree),
 			m.Policy.Fixed, m.Policy.Trend, m.Policy.MaxInodesUsed, m.Strategy, m.ModifyAdopted,
 			m.Volume.Type, m.Volume.IOPS, m.Volume.Throughput, m.Volume.Encrypted, m.Volume.KMSKey, m.Volume.Tags,
-			m.InstanceTags, m.MaxVolumes, m.Create && path != "", api.Size(m.Making.Size),
+			m.InstanceTags, m.MaxVolumes, m.MaxHold.Seconds(), m.Create && path != "", api.Size(m.Making.Size),
 			m.Making.Filesystem, m.Making.Keep, m.Making.Owner, m.Making.Mode,
 			m.Shrink, stripesText(m.Making.Stripes), m.Making.InstanceStore,
 		})
@@ -83,11 +84,11 @@ func checkConfig(c *cli.Context) error {
 		return printJSON(c, map[string]any{"observe_only": s.ObserveOnly, "debug": s.Debug, "metrics_listen": s.MetricsListen, "mounts": mounts})
 	}
 	t := newTable(c.App.Writer)
-	fmt.Fprintln(t, "The settings are valid.\n\nMOUNT\tMAX SIZE\tMAX USED\tMIN FREE\tFIXED\tTREND\tSHRINK\tSTRATEGY\tVOLUME TYPE")
+	fmt.Fprintln(t, "The settings are valid.\n\nMOUNT\tMAX SIZE\tMAX USED\tMIN FREE\tFIXED\tTREND\tSHRINK\tMAX HOLD\tSTRATEGY\tVOLUME TYPE")
 	for _, m := range mounts {
-		fmt.Fprintf(t, "%s\t%s\t%.4g%%\t%s\t%t\t%t\t%t\t%s\t%s\n",
+		fmt.Fprintf(t, "%s\t%s\t%.4g%%\t%s\t%t\t%t\t%t\t%g s\t%s\t%s\n",
 			cmp.Or(m.Path, "(defaults)"), m.MaxBytes, 100*m.MaxUsed, m.MinFree, m.FixedTrigger,
-			m.TrendTrigger, m.Shrink, m.Strategy, cmp.Or(m.VolumeType, "as the mount's, else gp3"))
+			m.TrendTrigger, m.Shrink, m.MaxHold, m.Strategy, cmp.Or(m.VolumeType, "as the mount's, else gp3"))
 	}
 	for _, m := range mounts {
 		if m.Create {

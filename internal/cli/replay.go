@@ -180,7 +180,7 @@ func printReplay(w io.Writer, r replay.Report, o replay.Options) error {
 			r.FinalGiB, kinds[replay.KindModify], kinds[replay.KindAttach])
 	}
 	t := newTable(w)
-	fmt.Fprintln(t, "\nPOLICY\tGIB-HOURS\tDOLLARS\t× FLOOR\tFINAL SIZE\tVOLUMES\tFULL\tOVER 90%")
+	fmt.Fprintln(t, "\nPOLICY\tGIB-HOURS\tDOLLARS\t× FLOOR\tFINAL SIZE\tVOLUMES\tFULL\tHELD\tOVER 90%")
 	for _, row := range []struct {
 		name string
 		replay.Result
@@ -192,15 +192,16 @@ func printReplay(w io.Writer, r replay.Report, o replay.Options) error {
 		{"Floor", r.Comparison.Floor},
 	} {
 		// Seconds are rounded up, so that 0 means never.
-		fmt.Fprintf(t, "%s\t%.0f\t%.2f\t%.2f\t%.0f GiB\t%d\t%.0f s\t%.0f s\n",
+		fmt.Fprintf(t, "%s\t%.0f\t%.2f\t%.2f\t%.0f GiB\t%d\t%.0f s\t%.0f s\t%.0f s\n",
 			row.name, row.GiBHours, row.Dollars, row.CostOverFloor, row.FinalGiB,
-			row.Volumes, math.Ceil(row.SecondsFull), math.Ceil(row.SecondsOver90))
+			row.Volumes, math.Ceil(row.SecondsFull), math.Ceil(row.SecondsHeld), math.Ceil(row.SecondsOver90))
 	}
 	if err := t.Flush(); err != nil {
 		return err
 	}
 	fmt.Fprintf(w, `
 The floor is what it costs to know the future, never shrink and never pass 90%% used.
+Writes fail while a disk is full, and wait while they are held.
 The rows marked (model) come from models of those tools' rules, not from running them.
 Dollars are for the length of the trace, at the list price of %s in us-east-1.
 `, o.Settings.Volume.Over(ebs.DefaultSpec()).Type)

@@ -97,7 +97,9 @@ func printMounts(w io.Writer, mounts []api.Mount) {
 			cost = fmt.Sprintf("%.2f", m.MonthlyCost)
 		}
 		state := cmp.Or(m.Activity, "watching")
-		if i := slices.IndexFunc(m.Conditions, api.Condition.IsDanger); i >= 0 {
+		if held, ok := m.Held(); ok {
+			state = "held for " + roughly(time.Since(held.Since).Seconds())
+		} else if i := slices.IndexFunc(m.Conditions, api.Condition.IsDanger); i >= 0 {
 			state = m.Conditions[i].Name
 		} else if m.Paused {
 			state = cmp.Or(m.Activity, "paused")

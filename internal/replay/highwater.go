@@ -9,21 +9,34 @@ import (
 	"highwater/trend"
 )
 
+// Play is what the daemon would have done. Releases that a burst called off are no changes.
+type Play struct {
+	Changes   []Change
+	CalledOff []CalledOff
+	Holds     []Hold
+}
+
 // Highwater plays the daemon's policy over a trace, one reading a second. The policy learns the latency
-// only as the daemon does, from the growths that have ended. Releases that a burst called off are no changes.
-func Highwater(t Trace, o Options) ([]Change, []CalledOff) {
+// only as the daemon does, from the growths that have ended.
+func Highwater(t Trace, o Options) Play {
 	n := &node{Options: o, spec: o.Settings.Volume.Over(ebs.DefaultSpec()), size: o.Initial, lead: trend.Lead(nil), changes: []Change{}}
 	n.volumes = []volume{{gib: int((o.Initial + 1<<30 - 1) >> 30)}}
 	n.burst = n.spec.Speed(n.volumes[0].gib)
 	n.layout = []stretch{{0, o.Initial}}
-	cursor := t.Cursor()
+	cursor, holder := t.Cursor(), holder{limit: o.Settings.MaxHold.Seconds(), holds: []Hold{}}
 	for now := 0.0; now <= t.Seconds(); now++ {
-		n.step(now, cursor.Used(now))
+		used := cursor.Used(now)
+		n.step(now, used)
+		if arrives, size, coming := n.awaited(); coming {
+			s := n.situation(used)
+			s.Size = size
+			holder.step(now, arrives, s)
+		}
 	}
 	if s := n.shrink; s != nil && s.started && math.IsInf(s.triggered, 1) {
 		n.record(s)
 	}
-	return n.changes, n.calledOff
+	return Play{n.changes, n.calledOff, holder.holds}
 }
 
 type volume struct {
@@ -88,7 +101,17 @@ func (n *node) step(now float64, used int64) {
 }
 
 func (n *node) situation(used int64) trend.Situation {
-	return trend.Situation{Size: n.size, Used: used, Rate: n.meter.Rate(), Peak: n.meter.Peak(), Burst: n.burst, Lead: n.lead}
+	return trend.Situation{Size: n.size, Used: used, Rate: n.meter.Rate(), Peak: n.meter.Peak(), Step: n.meter.Step(), Burst: n.burst, Lead: n.lead}
+}
+
+// awaited is when the space that a trigger has asked for arrives, and the size until then.
+func (n *node) awaited() (arrives float64, size int64, coming bool) {
+	if s := n.shrink; s != nil {
+		return s.triggered + trend.AbortDelay.Seconds(), n.size - s.bytes, !math.IsInf(s.triggered, 1)
+	} else if n.arrived < len(n.changes) {
+		return n.changes[n.arrived].Ready, n.size, true
+	}
+	return 0, 0, false
 }
 
 func (n *node) collect(now float64) {

@@ -49,7 +49,7 @@ func TestAnySteadyRateReachesTheMaximumWithoutFilling(t *testing.T) {
 		for _, rate := range []float64{8, 25, 45, 70, 125, 180, 250, 333, 420, 500} {
 			for _, latency := range []time.Duration{10 * time.Second, time.Minute} {
 				trace, o := replay.Trace{{}, {At: top / (rate * api.MiB), Used: top}}, withDefaults(t, strategy, latency)
-				changes, _ := replay.Highwater(trace, o)
+				changes := replay.Highwater(trace, o).Changes
 				if total, full := checkAllowed(t, changes), replay.Score(trace, o, changes).SecondsFull; total != 8192 || full > 0 {
 					t.Errorf("%s at %v MiB/s and %s: ends at %d GiB, and is full for %.0f s", strategy, rate, latency, total, full)
 				}
@@ -86,7 +86,7 @@ func TestBurstsFromRest(t *testing.T) {
 		}{{500, 10 * time.Second, true}, {250, time.Minute, false}} {
 			strategy := []trend.Strategy{trend.Auto, trend.Attach}[seed%2]
 			trace, o := burstsOf(rand.New(rand.NewPCG(seed, 0)), c.rate), withDefaults(t, strategy, c.latency)
-			changes, _ := replay.Highwater(trace, o)
+			changes := replay.Highwater(trace, o).Changes
 			checkAllowed(t, changes)
 			if r := replay.Score(trace, o, changes); r.SecondsFull > 0 || c.under90 && r.SecondsOver90 > 0 {
 				t.Errorf("seed %d, %+v: %+v", seed, c, r)
@@ -104,13 +104,13 @@ func TestABurstAtAnyMomentOfASlowGrowth(t *testing.T) {
 			creep := func(at float64) replay.Point {
 				return replay.Point{At: at, Used: int64((0.7*initial + at/100) * api.GiB)}
 			}
-			changes, _ := replay.Highwater(replay.Trace{creep(0), creep(50 * initial)}, o)
+			changes := replay.Highwater(replay.Trace{creep(0), creep(50 * initial)}, o).Changes
 			for _, c := range changes[:3] {
 				for _, after := range []float64{-4, -2, 0, 2, 30, 59} {
 					from := creep(c.Ordered + after)
 					trace := replay.Trace{creep(0), from, {At: from.At + 600, Used: from.Used + 600*250*api.MiB}}
-					if r := replay.Run(trace, o); r.SecondsFull > 0 {
-						t.Errorf("%v GiB, shrink %t, %v s after %+v: full for %.1f s", initial, shrink, after, c, r.SecondsFull)
+					if r := replay.Run(trace, o); r.SecondsFull+r.SecondsHeld > 0 {
+						t.Errorf("%v GiB, shrink %t, %v s after %+v: full for %.1f s, held %v", initial, shrink, after, c, r.SecondsFull, r.Holds)
 					}
 				}
 			}
@@ -120,19 +120,19 @@ func TestABurstAtAnyMomentOfASlowGrowth(t *testing.T) {
 
 func TestThePolicyKnowsNoFuture(t *testing.T) {
 	trace, o := burstsOf(rand.New(rand.NewPCG(1, 1)), 500), withDefaults(t, trend.Auto, 10*time.Second)
-	whole, _ := replay.Highwater(trace, o)
-	half, _ := replay.Highwater(trace[:len(trace)/2], o)
+	whole := replay.Highwater(trace, o).Changes
+	half := replay.Highwater(trace[:len(trace)/2], o).Changes
 	if len(half) == 0 || !slices.Equal(half, whole[:len(half)]) {
 		t.Errorf("the first half alone gives %+v, and the whole %+v", half, whole)
 	}
 	o.Latency = time.Minute
-	if slow, _ := replay.Highwater(trace, o); slow[0].Ordered != whole[0].Ordered || slow[0].GiB != whole[0].GiB {
+	if slow := replay.Highwater(trace, o).Changes; slow[0].Ordered != whole[0].Ordered || slow[0].GiB != whole[0].GiB {
 		t.Errorf("the first purchase depends on the latency: %+v, %+v", slow[0], whole[0])
 	}
 }
 
 func TestModifyNeverAttaches(t *testing.T) {
-	changes, _ := replay.Highwater(burstsOf(rand.New(rand.NewPCG(2, 2)), 125), withDefaults(t, trend.Modify, 10*time.Second))
+	changes := replay.Highwater(burstsOf(rand.New(rand.NewPCG(2, 2)), 125), withDefaults(t, trend.Modify, 10*time.Second)).Changes
 	if checkAllowed(t, changes); len(changes) == 0 ||
 		slices.ContainsFunc(changes, func(c replay.Change) bool { return c.Kind != replay.KindModify }) {
 		t.Errorf("%+v", changes)

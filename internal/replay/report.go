@@ -17,6 +17,7 @@ type Report struct {
 	Result
 	FloorGiBHours float64  `json:"floor_gib_hours"`
 	Changes       []Change `json:"changes"`
+	Holds         []Hold   `json:"holds"`
 	// CalledOff is nil unless the mount shrinks by itself.
 	CalledOff  []CalledOff `json:"called_off,omitzero"`
 	Comparison Comparison  `json:"comparison"`
@@ -86,10 +87,12 @@ func Run(t Trace, o Options) Report {
 
 	floor, fixed := Floor(t, o.Initial), o
 	fixed.Initial = Fixed(t, o.Initial)
-	changes, calledOff := Highwater(t, o)
-	if o.Settings.Shrink && calledOff == nil {
-		calledOff = []CalledOff{}
+	play := Highwater(t, o)
+	if o.Settings.Shrink && play.CalledOff == nil {
+		play.CalledOff = []CalledOff{}
 	}
+	result := Score(t, o, play.Changes, play.CalledOff...)
+	countHolds(&result, t, capacity(o.Initial, play.Changes, play.CalledOff), play.Holds)
 	others := Comparison{
 		Fixed:     Score(t, fixed, nil),
 		Autoscale: Score(t, o, Autoscale(t, o)),
@@ -102,7 +105,7 @@ func Run(t Trace, o Options) Report {
 	others.Fixed.CostOverFloor = others.Fixed.GiBHours / floor
 	return Report{
 		Seconds: t.Seconds(), Points: len(t), PeakBytes: peak, InitialGiB: o.Initial / api.GiB, Latency: o.Latency.Seconds(),
-		Result: Score(t, o, changes, calledOff...), FloorGiBHours: floor, Changes: changes, CalledOff: calledOff,
+		Result: result, FloorGiBHours: floor, Changes: play.Changes, Holds: play.Holds, CalledOff: play.CalledOff,
 		Comparison: others, Notes: notes,
 	}
 }

@@ -24,6 +24,7 @@ type Result struct {
 	Volumes       int     `json:"volumes"`
 	FinalGiB      float64 `json:"final_gib"`
 	SecondsFull   float64 `json:"seconds_full"`
+	SecondsHeld   float64 `json:"seconds_held"`
 	SecondsOver90 float64 `json:"seconds_over_90"`
 }
 
@@ -35,7 +36,12 @@ func Score(t Trace, o Options, changes []Change, calledOff ...CalledOff) Result 
 	if floor := Floor(t, o.Initial); floor > 0 {
 		r.CostOverFloor = r.GiBHours / floor
 	}
-	levels := capacity(o.Initial, changes, calledOff)
+	r.SecondsFull, r.SecondsOver90 = secondsOver(t, capacity(o.Initial, changes, calledOff))
+	return r
+}
+
+// secondsOver is for how long use was at the capacity, and over the ceiling.
+func secondsOver(t Trace, levels []Point) (full, over90 float64) {
 	for i := 1; i < len(t); i++ {
 		a, b := t[i-1], t[i]
 		for from, used := a.At, float64(a.Used); from < b.At; {
@@ -48,12 +54,12 @@ func Score(t Trace, o Options, changes []Change, calledOff ...CalledOff) Result 
 				next = float64(a.Used) + float64(b.Used-a.Used)*(to-a.At)/(b.At-a.At)
 			}
 			size := float64(levels[0].Used)
-			r.SecondsFull += (to - from) * (1 - shareAbove(-used, -next, -size)) // a disk with no byte free is full
-			r.SecondsOver90 += (to - from) * shareAbove(used, next, ceiling*size)
+			full += (to - from) * (1 - shareAbove(-used, -next, -size)) // a disk with no byte free is full
+			over90 += (to - from) * shareAbove(used, next, ceiling*size)
 			from, used = to, next
 		}
 	}
-	return r
+	return full, over90
 }
 
 // shareAbove is the part of the straight line from a to b that lies above a level.

@@ -47,7 +47,7 @@ func TestTheGuaranteesHoldWhileShrinking(t *testing.T) {
 		for latency, rate := range map[time.Duration]float64{10 * time.Second: 500, time.Minute: 250} {
 			trace := burstsOf(rand.New(rand.NewPCG(seed, 0)), rate)
 			r := replay.Run(trace, shrinking(t, latency))
-			if checkReleases(t, trace, r); r.SecondsFull > 0 || latency < time.Minute && r.SecondsOver90 > 0 {
+			if checkReleases(t, trace, r); r.SecondsFull+r.SecondsHeld > 0 || latency < time.Minute && r.SecondsOver90 > 0 {
 				t.Errorf("seed %d at %s: %+v", seed, latency, r.Result)
 			}
 			for _, s := range r.Shrinks() {

@@ -44,7 +44,7 @@ type Node interface {
 	Locate(path string) (lvm.Mount, error)
 	Usage(path string) (lvm.Usage, error)
 	Span(lvm.Mount) (int64, error)
-	GrowFilesystem(context.Context, lvm.Mount) error
+	GrowFilesystem(ctx context.Context, m lvm.Mount, watch func(waiting bool)) error
 	ShrinkFilesystem(ctx context.Context, m lvm.Mount, size int64) error
 }
 
@@ -142,7 +142,7 @@ func (s *suite) growingByADisk(d lvm.Disk) {
 	device, span := s.sizes()
 	s.expect(device == old+now.Usable(1) && span == old, "the filesystem does not grow with its LV", span)
 	s.expect(s.ExtendLV(s.ctx, vg, lv, device, lvm.Placement{}) != nil, "an extension by nothing fails", nil)
-	s.must(s.GrowFilesystem(s.ctx, s.mount))
+	s.must(s.GrowFilesystem(s.ctx, s.mount, func(bool) {}))
 	_, span = s.sizes()
 	u, err := s.Usage(s.mount.Path)
 	s.expect(err == nil && span == device && u.Size > old && u.Size <= span, "df shows the growth", u)

@@ -46,7 +46,16 @@ func (p *process) Span(m lvm.Mount) (int64, error) {
 
 func (p *process) Limit(lvm.Mount) (lvm.Limit, error) { return lvm.Limit{Size: math.MaxInt64}, nil }
 
-func (p *process) GrowFilesystem(_ context.Context, m lvm.Mount) error {
+func (p *process) GrowFilesystem(_ context.Context, m lvm.Mount, watch func(waiting bool)) error {
+	unlock := p.ownWrite("the growth", m.Path, func() { watch(true) })
+	if lv := p.mounts[m.Path]; lv != nil && !p.dead.Load() {
+		lv.growing = true
+		defer func() {
+			defer p.locked()()
+			lv.growing = false
+		}()
+	}
+	unlock()
 	return p.onLV("growfs", m.VG, m.LV, func(lv *volume) error {
 		if lv.committed > 0 {
 			return errors.New("another operation is in progress")
@@ -56,7 +65,10 @@ func (p *process) GrowFilesystem(_ context.Context, m lvm.Mount) error {
 	})
 }
 
-func (p *process) Checkpoint(lvm.Mount) error { return nil }
+func (p *process) Checkpoint(m lvm.Mount) error {
+	p.ownWrite("the checkpoint", m.Path, func() {})()
+	return nil
+}
 
 func (p *process) Format(_ context.Context, vg string, target lvm.LV, filesystem string, _ int64) error {
 	err := p.onLV("mkfs", vg, target.Name, func(lv *volume) error {

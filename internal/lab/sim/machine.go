@@ -56,6 +56,8 @@ type volume struct {
 	committed int64
 	segments  []segment
 	cached    bool
+	// growing is set while the filesystem's tool runs.
+	growing bool
 }
 
 // segment is a stretch of an LV that has so many bytes on each of its PVs.
@@ -76,11 +78,16 @@ type Machine struct {
 	failing  map[string]int
 	harm     []error
 	commands int
+	// frozen and holds, which has each mount's last, are by path.
+	frozen    map[string]*freeze
+	holds     map[string]lvm.Hold
+	unwritten int64
 }
 
 func newMachine(xen bool) *Machine {
 	return &Machine{
 		xen: xen, media: map[string]*medium{}, groups: map[string]*group{}, mounts: map[string]*volume{}, failing: map[string]int{},
+		frozen: map[string]*freeze{}, holds: map[string]lvm.Hold{},
 	}
 }
 
@@ -238,9 +245,9 @@ func (m *Machine) Commands() int {
 	return m.commands
 }
 
-// Write adds to a filesystem's use, or takes from it, and says whether all of it fitted.
+// Write adds to a filesystem's use, or takes from it, and says whether all of it fitted. It waits while that is frozen.
 func (m *Machine) Write(path string, bytes int64) bool {
-	defer m.locked()()
+	defer m.lockThawed(path, func(*freeze) {})()
 	lv := m.mounts[path]
 	if lv == nil {
 		return false

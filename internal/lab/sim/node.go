@@ -21,6 +21,7 @@ import (
 	"highwater/ebs"
 	"highwater/internal/api"
 	"highwater/internal/lab/fakeaws"
+	"highwater/lvm"
 )
 
 var errKilled = errors.New("the agent was killed")
@@ -33,6 +34,8 @@ type Node struct {
 	Log zerolog.Logger
 	// OnCall is given the parameters of each call to EC2 as it is sent, if it is set before Start.
 	OnCall func(url.Values)
+	// OnHold is told of each hold just before it begins, if it is set while no mount is watched.
+	OnHold func(path string, h lvm.Hold)
 
 	lvmLock         chan struct{}
 	hung            map[string]chan struct{}
@@ -56,6 +59,13 @@ type process struct {
 	agent *agent.Agent
 	stop  context.CancelFunc
 	dead  atomic.Bool
+	died  chan struct{}
+}
+
+func (p *process) die() {
+	if !p.dead.Swap(true) {
+		close(p.died)
+	}
 }
 
 // Launch makes a node whose agent has not started.
@@ -84,7 +94,7 @@ func (n *Node) Start() {
 
 func (n *Node) spawn() {
 	ctx, stop := context.WithCancel(context.Background())
-	p := &process{Machine: n.Machine, node: n, stop: stop}
+	p := &process{Machine: n.Machine, node: n, stop: stop, died: make(chan struct{})}
 	metrics := agent.NewMetrics()
 	a, err := agent.Start(ctx, agent.Options{
 		Settings: n.settings, Cloud: ebs.New(p.awsConfig(), metrics.ObserveCall), Block: p,
@@ -126,7 +136,7 @@ func (n *Node) Stop() {
 	if p := n.current.Load(); p != nil {
 		p.stop()
 		_ = p.agent.Wait()
-		p.dead.Store(true)
+		p.die()
 	}
 }
 
@@ -136,7 +146,7 @@ func (n *Node) Close() {
 	n.closed = true
 	release()
 	if p := n.current.Load(); p != nil {
-		p.dead.Store(true)
+		p.die()
 		p.stop()
 	}
 	n.all.Wait()
@@ -156,7 +166,7 @@ func (p *process) alive() bool {
 	if p.node.fuse.Add(-1) != 0 {
 		return true
 	}
-	p.dead.Store(true)
+	p.die()
 	p.stop()
 	p.node.kills.Add(1)
 	p.node.all.Go(func() {

@@ -1,0 +1,44 @@
+package job
+
+import (
+	"sync/atomic"
+
+	"highwater/agent/layout"
+	"highwater/internal/api"
+)
+
+// Prospect is what the loop last found out about whether the mount can get more space. Any goroutine may read it.
+type Prospect struct {
+	// room means that the mount can grow, and is under its maximum. It is unset until LVM has been read,
+	// which waits for any resize that an earlier agent left running.
+	room atomic.Bool
+	// Stuck means that the last attempt met a fault that needs a person, or that the next is too far off to wait for.
+	Stuck atomic.Bool
+	// undoing means that a shrink is being called off, and that its own resize has ended.
+	undoing atomic.Bool
+}
+
+// Forget is for a filesystem that has just been resized, and may have no more room.
+func (p *Prospect) Forget() {
+	p.room.Store(false)
+	p.undoing.Store(false)
+}
+
+// SpaceComing says whether the mount needs space, and waiting can bring it. This is the one rule for when writers may be held.
+func (e *Env) SpaceComing() bool {
+	if e.Node.ObserveOnly() || e.Prospect.Stuck.Load() || !e.GrowthDue() {
+		return false
+	}
+	switch job := e.Record.Job(); {
+	case !job.Active(), job.Kind == api.EventGrow:
+		return e.Prospect.room.Load()
+	case job.Kind == api.EventShrink:
+		return e.Prospect.undoing.Load()
+	}
+	return false
+}
+
+// noteRoom takes a view, or the error that came instead.
+func (e *Env) noteRoom(v layout.View, err error) {
+	e.Prospect.room.Store(err == nil && checkMaximum(e, v, v.Limit.Size) == nil)
+}

@@ -1,0 +1,231 @@
+package sampler
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"highwater/agent/health"
+	"highwater/agent/scope"
+	"highwater/internal/api"
+	"highwater/internal/wait"
+	"highwater/lvm"
+	"highwater/trend"
+)
+
+const (
+	// closeEvery is the time between readings close to the end, and between checks of a hold.
+	closeEvery = 50 * time.Millisecond
+	// catchUp is how long they stay that frequent after a hold, when writers make up for the wait.
+	catchUp = 5 * time.Second
+	// refusedFor is the wait after a freeze was refused.
+	refusedFor = 2 * time.Second
+)
+
+// Freezer holds a filesystem's writers. lvm.Node is one.
+type Freezer interface {
+	Freeze(lvm.Mount, lvm.Hold) (ended <-chan struct{}, err error)
+	Thaw(path string, why lvm.HoldEnd) (last lvm.Hold, ended bool, err error)
+	CheckHoldable(lvm.Mount) error
+	Unwritten() (int64, error)
+}
+
+// Layout is what a Holder needs to know of how its mount is made.
+type Layout interface {
+	Intended() lvm.Mount
+	Limit() lvm.Limit
+}
+
+// Holder makes a mount's writers wait when they are about to run out, and space is on its way.
+type Holder struct {
+	sampler *Sampler
+	layout  Layout
+	freezer Freezer
+	// coming says whether space is on its way.
+	coming func() bool
+	wake   wait.Signal
+
+	// turn guards the rest, and is held across a reading and the freeze that it leads to.
+	turn     wait.Lock
+	events   recorder
+	surge    trend.Surge
+	resizing bool
+	// ended is nil unless a hold is in force.
+	ended         <-chan struct{}
+	began, thawed time.Time
+	refusedAt     time.Time
+	// spent is the reading at which a hold began that then brought no space. It bars another.
+	spent *lvm.Usage
+}
+
+// NewHolder starts nothing.
+func NewHolder(s *Sampler, layout Layout, freezer Freezer, coming func() bool) *Holder {
+	return &Holder{
+		sampler: s, layout: layout, freezer: freezer, coming: coming, wake: wait.NewSignal(), turn: wait.NewLock(), events: recorder{mount: s.mount},
+	}
+}
+
+// Wake has the holder look at the mount. It is needed only while a trigger fires.
+func (h *Holder) Wake() { h.wake.Send() }
+
+// Run lasts until ctx ends. On a hung mount it never returns, but it takes no reading during a hold.
+func (h *Holder) Run(ctx context.Context) {
+	h.takeOver()
+	defer h.End(lvm.AgentEnded)
+	for soon := (<-chan time.Time)(nil); ctx.Err() == nil; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-h.wake:
+		case <-soon:
+		}
+		if soon = nil; h.check() {
+			soon = time.After(closeEvery)
+		}
+	}
+}
+
+// takeOver accounts for an earlier agent's last hold.
+func (h *Holder) takeOver() {
+	defer h.turn.Take()()
+	m := h.sampler.mount
+	last, _, err := h.freezer.Thaw(m.Path, lvm.AgentEnded)
+	m.Report("thaw", api.Critical, health.Rename(err, "thaw-failed", "its writers may still be held: "))
+	h.noteSpent(last)
+	holds := slices.DeleteFunc(m.Node.History.List(m.Path), func(e api.Event) bool { return e.Kind != api.EventHold && e.Kind != api.EventHoldEnded })
+	switch n := len(holds); {
+	case err != nil || n == 0 || holds[n-1].Kind == api.EventHoldEnded:
+	case holds[n-1].ID == last.ID:
+		h.recordEnd(last)
+	default:
+		h.events.record(api.Event{Kind: api.EventHoldEnded, Message: "held its writers until the node went down"})
+	}
+}
+
+// check begins or ends a hold, and says whether the next check should come soon.
+func (h *Holder) check() (soon bool) {
+	defer h.turn.Take()()
+	m, last := h.sampler.mount, h.sampler.Usage()
+	limit := m.Settings().MaxHold
+	if h.resizing {
+		return true
+	} else if h.ended != nil {
+		select {
+		case <-h.ended: // its record has the cause, unless it was killed
+			h.thaw(lvm.NotFrozen)
+		default:
+			if time.Since(h.began) >= limit {
+				h.thaw(lvm.RanOut)
+			} else if !h.coming() {
+				h.thaw(lvm.NoGrowth)
+			}
+		}
+		return true
+	}
+	if last != nil && h.spent != nil && h.sampler.Situation(*last).Eased(h.sampler.Situation(*h.spent)) {
+		h.spent = nil
+	}
+	catchingUp := time.Since(h.thawed) < catchUp
+	if last == nil || limit == 0 || h.spent != nil || !h.coming() {
+		m.Clear("hold")
+		return catchingUp
+	}
+	u, err := h.sampler.source.Read(last)
+	if err != nil { // the sampler reports it
+		return false
+	}
+	s := h.sampler.Situation(*u)
+	if s.Rate = max(s.Rate, h.surge.Add(time.Since(m.Started), u.Used)); h.layout.Limit().FixedInodes {
+		s.Inodes = 0
+	}
+	if scarce := s.RunningOut(); scarce != "" && time.Since(h.refusedAt) >= refusedFor {
+		if err := h.freeze(*u, s, scarce, limit); err != nil {
+			h.refusedAt = time.Now()
+			m.Report("hold", api.Warning, health.Rename(err, "cannot-hold", "its writers cannot be made to wait: "))
+		}
+	}
+	return h.ended != nil || catchingUp || s.CloseToEnd()
+}
+
+func (h *Holder) freeze(u lvm.Usage, s trend.Situation, scarce trend.Resource, limit time.Duration) error {
+	m, id := h.sampler.mount, scope.NewID()
+	// A freeze first writes out what is cached, and nothing can thaw it meanwhile.
+	if unwritten, err := h.freezer.Unwritten(); err != nil {
+		return err
+	} else if float64(unwritten) > s.Burst*limit.Seconds() {
+		return &lvm.Refusal{Reason: "writing out the page cache could take longer than max_hold", Cure: "raise max_hold, or lower vm.dirty_bytes"}
+	}
+	began := time.Now()
+	ended, err := h.freezer.Freeze(h.layout.Intended(), lvm.Hold{ID: id, Limit: limit, At: u})
+	if err != nil {
+		return err
+	}
+	h.ended, h.began = ended, began
+	h.sampler.held.Store(true)
+	cause := fmt.Sprintf("%s is about to run out of %s, so its writers wait for the growth, for at most %s", m.Path, scarce, limit)
+	m.Report("hold", api.Warning, health.Fault(api.ConditionHeld, cause, "nothing to do; agentctl release lets them go now"))
+	message := fmt.Sprintf("holds its writers: it is about to run out of %s, with %s free", scarce, api.Size(u.Size-u.Used))
+	h.events.record(api.Event{ID: id, Kind: api.EventHold, Message: message})
+	return nil
+}
+
+// thaw leaves the hold in force if it fails, so that the next check tries again.
+func (h *Holder) thaw(why lvm.HoldEnd) {
+	if h.ended == nil {
+		return
+	}
+	m := h.sampler.mount
+	last, _, err := h.freezer.Thaw(m.Path, why)
+	if m.Report("thaw", api.Critical, health.Rename(err, "thaw-failed", "its writers may still be held: ")); err != nil {
+		return
+	}
+	h.ended, h.thawed = nil, time.Now()
+	h.sampler.held.Store(false)
+	m.Clear("hold")
+	h.noteSpent(last)
+	h.recordEnd(last)
+}
+
+func (h *Holder) noteSpent(last lvm.Hold) {
+	switch last.End {
+	case lvm.RanOut, lvm.Released, lvm.ThawedElsewhere:
+		h.spent = &last.At
+	case lvm.NotFrozen:
+		h.refusedAt = time.Now()
+	default:
+	}
+}
+
+func (h *Holder) recordEnd(last lvm.Hold) {
+	message := fmt.Sprintf("held its writers for %.1f s, until %s", last.Lasted.Seconds(), last.End)
+	h.events.record(api.Event{ID: last.ID + "-end", Kind: api.EventHoldEnded, Seconds: last.Lasted.Seconds(), Message: message})
+}
+
+// End ends a hold, if one is in force, and returns once the history has it.
+func (h *Holder) End(why lvm.HoldEnd) {
+	if h.sampler.held.Load() {
+		defer h.turn.Take()()
+		h.thaw(why)
+		h.events.flush()
+	}
+}
+
+// Resizing bars new holds until done is called: a resize and a freeze would each wait for the other.
+// A hold that is in force lasts until thaw or done is called.
+func (h *Holder) Resizing() (thaw, done func()) {
+	defer h.turn.Take()()
+	h.resizing = true
+	thaw = func() {
+		defer h.turn.Take()()
+		h.thaw(lvm.SpaceArrived)
+	}
+	return thaw, func() {
+		defer h.turn.Take()()
+		h.thaw(lvm.NoGrowth)
+		h.resizing = false
+	}
+}
+
+// Check says why the mount's writers are never held.
+func (h *Holder) Check() error { return h.freezer.CheckHoldable(h.layout.Intended()) }
