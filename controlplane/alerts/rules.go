@@ -15,6 +15,7 @@ import (
 const (
 	KindWillFill      = "will-fill"
 	KindGrowthFailing = "growth-failing"
+	KindHeld          = "writers-held"
 	KindAtMaximum     = "at-maximum"
 	KindSilent        = "node-silent"
 	KindPaused        = "left-paused"
@@ -151,6 +152,11 @@ func (a *Alerter) examineNode(f findings, n NodeView, now time.Time) {
 	inDanger := false
 	for _, m := range n.Mounts {
 		slot, outlook := digest(m.Path), api.Outlook{Mount: m, Node: n.Conditions, FullWithin: a.settings.FullWithin}
+		if held, ok := m.Held(); ok {
+			add(slot+"-held", finding{latest: new(time.Duration(0)), Alert: api.Alert{ // a hold is over before the usual wait
+				Kind: KindHeld, Severity: api.Warning, Path: m.Path, Since: held.Since, Summary: held.Cause, Cure: held.Cure,
+			}})
+		}
 		if danger, ok := outlook.Danger(); ok {
 			add(slot, willFill(outlook, danger))
 			inDanger = true

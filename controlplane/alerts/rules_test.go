@@ -19,12 +19,15 @@ func TestEachKindFiresOnceAndClearsOnce(t *testing.T) {
 		KindWillFill:      func(r *rig) { r.condition(0, "at-maximum"); r.nodes[0].Mounts[0].Usage.SecondsToFull = new(600.0) },
 		KindGrowthFailing: func(r *rig) { r.condition(0, "from-a-newer-agent") },
 		KindAtMaximum:     func(r *rig) { r.condition(0, "at-maximum") },
-		KindSilent:        func(r *rig) { r.nodes[0].Node.Presence = api.Silent },
-		KindPaused:        func(r *rig) { r.nodes[0].Mounts[0].Paused, r.nodes[0].PausedSince = true, time.Now().Add(-5*time.Hour) },
-		KindSpend:         func(r *rig) { r.world.MonthlyCost = 1001 },
-		KindGrowth:        func(r *rig) { r.world.GrownLastDay = 2 * api.TiB },
-		KindOrphans:       func(r *rig) { r.world.Orphans = orphans(api.OrphanSet{ID: "set-1", Instance: "i-1"}) },
-		KindSweepFailing:  func(r *rig) { r.world.Orphans = api.Orphans{Enabled: true, Error: "denied"} },
+		KindHeld: func(r *rig) {
+			r.nodes[0].Mounts[0].Conditions = []api.Condition{{Name: api.ConditionHeld, Severity: api.Warning, Since: time.Now().UTC()}}
+		},
+		KindSilent:       func(r *rig) { r.nodes[0].Node.Presence = api.Silent },
+		KindPaused:       func(r *rig) { r.nodes[0].Mounts[0].Paused, r.nodes[0].PausedSince = true, time.Now().Add(-5*time.Hour) },
+		KindSpend:        func(r *rig) { r.world.MonthlyCost = 1001 },
+		KindGrowth:       func(r *rig) { r.world.GrownLastDay = 2 * api.TiB },
+		KindOrphans:      func(r *rig) { r.world.Orphans = orphans(api.OrphanSet{ID: "set-1", Instance: "i-1"}) },
+		KindSweepFailing: func(r *rig) { r.world.Orphans = api.Orphans{Enabled: true, Error: "denied"} },
 	} {
 		t.Run(kind, func(t *testing.T) {
 			simulate(t, func(r *rig) {

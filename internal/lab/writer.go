@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"time"
 
 	"highwater/internal/lab/guest"
 	"highwater/internal/lab/load"
@@ -31,6 +32,7 @@ type Tally struct {
 	Bytes        int64 // in those files, padding included
 	Failed       int
 	FirstFailure string
+	Longest      time.Duration // that one file took
 }
 
 // StartWriter starts filling spec.Dir. Without a seed, each writer of a node gets its own.
@@ -70,7 +72,7 @@ func (w *Writer) collect(records *json.Decoder) error {
 			return err
 		}
 		w.mu.Lock()
-		if f.Error == "" {
+		if w.tally.Longest = max(w.tally.Longest, f.Took); f.Error == "" {
 			w.synced = append(w.synced, f)
 			w.tally.Files++
 			w.tally.Bytes += f.Size

@@ -20,6 +20,13 @@ groups:
         annotations:
           summary: "{{ $labels.mount }} on {{ $labels.instance }} is full or about to fill"
           description: agentctl status gives the cause and the cure.
+      # A hold can begin and end between two scrapes, so this goes by the counter too.
+      - alert: HighwaterWritersHeld
+        expr: highwater_hold_seconds + (highwater_held_seconds_total - min_over_time(highwater_held_seconds_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Writers of {{ $labels.mount }} on {{ $labels.instance }} have waited {{ $value | humanizeDuration }} for space"
+          description: agentctl history says what held the growth up.
       - alert: HighwaterCannotGrow
         expr: highwater_condition{severity="critical",condition!~"about-to-fill|full"} == 1
         for: 2m

@@ -26,6 +26,22 @@ tests:
       - {alertname: HighwaterAboutToFill, eval_time: 32m}
   - interval: 1m
     input_series:
+      - series: highwater_hold_seconds{job="highwater-agent",instance="n1",mount="/scratch"}
+        values: 0+0x30
+      - series: highwater_held_seconds_total{job="highwater-agent",instance="n1",mount="/scratch"}
+        values: 0+0x9 23+0x20
+    alert_rule_test:
+      - {alertname: HighwaterWritersHeld, eval_time: 9m}
+      - alertname: HighwaterWritersHeld
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: highwater-agent, instance: n1, mount: /scratch, severity: warning}
+            exp_annotations:
+              summary: "Writers of /scratch on n1 have waited 23s for space"
+              description: agentctl history says what held the growth up.
+      - {alertname: HighwaterWritersHeld, eval_time: 21m}
+  - interval: 1m
+    input_series:
       - series: up{job="highwater-agent",instance="n1"}
         values: 1+0x9 0+0x6
       - series: up{job="other",instance="n1"}

@@ -70,6 +70,9 @@ func TestReplayShrink(t *testing.T) {
 		o.Settings.Shrink = true
 		play := func(trace replay.Trace) float64 {
 			r := replay.Run(trace, o)
+			if r.SecondsHeld > 0 {
+				t.Logf("held at a latency of %s: %v", latency, r.Holds)
+			}
 			shrinks := r.Shrinks()
 			all, ended := len(shrinks), len(slices.DeleteFunc(shrinks, func(s replay.Shrink) bool { return s.CalledOff }))
 			fmt.Fprintf(table, "\t%.3f %.0f/%.0f %d+%d", r.CostOverFloor, math.Ceil(r.SecondsFull), math.Ceil(r.SecondsOver90), ended, all-ended)

@@ -111,6 +111,9 @@ func TestReplayCost(t *testing.T) {
 			}
 			auto, attach := replayFile(t, file, trend.Auto, latency), replayFile(t, file, trend.Attach, latency)
 			grows := auto.Comparison.Fixed.FinalGiB > float64(auto.InitialGiB)
+			if held := auto.SecondsHeld + attach.SecondsHeld; held > 0 {
+				t.Errorf("%s is held at a latency of %s: %v, and attaching %v", path, latency, auto.Holds, attach.Holds)
+			}
 			if grows {
 				growing++
 			}

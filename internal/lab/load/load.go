@@ -30,6 +30,7 @@ type Spec struct {
 	Total    int64  // stop after trying this much; 0 = when told to
 	FileSize int64  // 0 = a quarter of a second's worth, or 1 MiB without a rate
 	Pad      bool   // write 64 KiB of each file and fallocate the rest: quick, and free on the host
+	Buffered bool   // sync nothing, so that the records hold only until a power cut
 	Seed     uint64 // decides the names and contents
 }
 
@@ -39,6 +40,7 @@ type File struct {
 	Size  int64
 	Data  int64  // length of the part that CRC covers
 	CRC   uint32 // IEEE
+	Took  time.Duration
 	Error string `json:",omitempty"` // empty if the file and its name were synced
 }
 
@@ -64,9 +66,11 @@ func Write(ctx context.Context, spec Spec, report func(File) error) error {
 		if spec.Pad {
 			file.Data = min(file.Size, paddedData)
 		}
-		if err := file.write(rand.NewPCG(spec.Seed, i), buffer); err != nil {
+		start := time.Now()
+		if err := file.write(rand.NewPCG(spec.Seed, i), buffer, !spec.Buffered); err != nil {
 			file.Error = err.Error()
 		}
+		file.Took = time.Since(start)
 		if err := report(file); err != nil {
 			return err
 		}
@@ -79,7 +83,7 @@ func Write(ctx context.Context, spec Spec, report func(File) error) error {
 	return nil
 }
 
-func (f *File) write(random *rand.PCG, buffer []byte) (err error) {
+func (f *File) write(random *rand.PCG, buffer []byte, sync bool) (err error) {
 	out, err := os.OpenFile(f.Path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err != nil {
 		return err
@@ -104,7 +108,9 @@ func (f *File) write(random *rand.PCG, buffer []byte) (err error) {
 			return &os.PathError{Op: "fallocate", Path: f.Path, Err: err}
 		}
 	}
-	if err := out.Sync(); err != nil {
+	if !sync {
+		return nil
+	} else if err := out.Sync(); err != nil {
 		return err
 	}
 	dir, err := os.Open(filepath.Dir(f.Path))

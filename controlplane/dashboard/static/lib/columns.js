@@ -40,7 +40,8 @@ export const nodeColumns = {
 
 /** @type {Map<string, Tone>} */
 const eventTones = new Map([
-  ["failure", "critical"], ["full", "critical"], ["would-grow", "warning"], ["discard", "warning"], ["grow", "info"], ["shrink", "info"],
+  ["failure", "critical"], ["full", "critical"], ["hold", "warning"], ["would-grow", "warning"], ["discard", "warning"],
+  ["grow", "info"], ["shrink", "info"],
 ]);
 
 /** @satisfies {Record<string, Column<FleetEvent>>} */

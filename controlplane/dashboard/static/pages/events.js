@@ -7,7 +7,7 @@ import { empty, filter, heading, select } from "../lib/parts.js";
 import { logPager, table } from "../lib/table.js";
 
 const kinds = [
-  "grow", "shrink", "failure", "full", "full-ended", "would-grow", "recover", "discard",
+  "grow", "shrink", "failure", "full", "full-ended", "hold", "hold-ended", "would-grow", "recover", "discard",
   "pause", "resume", "init", "adopt", "keep", "forget", "destroy",
 ];
 const filters = ["node", "cluster", "kind", "path", "before"];
