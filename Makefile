@@ -38,7 +38,7 @@ test-sabotage: ## Break the reconciler on purpose, and see the model test catch 
 
 # The guest's scenarios take about an hour in all, so make test runs these, and test-long the rest.
 MAIN := Commands|WriterSees|EachFilesystem|KillDuringGrowth$$|PowerCutJustAfterXFS|Fleet|PackageFromUserData|DeclaredMount
-MAIN := ^Test($(MAIN)|ShrinkUnder|BurstCalls|CacheOutlasts|MainJob|RealLVM|NothingIsBought)
+MAIN := ^Test($(MAIN)|AHoldEnds|ShrinkUnder|BurstCalls|CacheOutlasts|MainJob|RealLVM|NothingIsBought)
 
 test-guest: lab-deps build ## Run the main scenarios in the guest; RUN=pattern picks any
 	@scripts/browser-deps.sh

@@ -1,5 +1,5 @@
 // Package demo shows the agent's main job on a lab node: a writer fills a small mount, and it grows. Meanwhile the
-// server scales a simulated warehouse.
+// server scales a simulated warehouse. Then another mount's writer lives through an outage of EC2.
 package demo
 
 import (
@@ -86,7 +86,7 @@ func (d *demo) play(ctx context.Context) error {
 		d.screen.say("%s Writing %s/s", d.clock(), api.Size(rate))
 		w := d.node.StartWriter(ctx, load.Spec{Dir: mountPath, Rate: rate, Total: rate * phaseSeconds, Pad: true})
 		d.writers = append(d.writers, w)
-		if err := d.watch(ctx, w); err != nil {
+		if err := d.watch(ctx, w, d.refresh); err != nil {
 			return err
 		}
 	}
@@ -96,12 +96,15 @@ func (d *demo) play(ctx context.Context) error {
 	if err := d.conclude(ctx); err != nil {
 		return err
 	}
-	return d.scaling.conclude(ctx)
+	if err := d.scaling.conclude(ctx); err != nil {
+		return err
+	}
+	return d.playOutage(ctx)
 }
 
 func (d *demo) clock() string { return clockSince(d.began) }
 
-func (d *demo) watch(ctx context.Context, w *lab.Writer) error {
+func (d *demo) watch(ctx context.Context, w *lab.Writer, show func(context.Context) error) error {
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
 	for {
@@ -109,9 +112,9 @@ func (d *demo) watch(ctx context.Context, w *lab.Writer) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-w.Done():
-			return w.Stop(ctx)
+			return errors.Join(w.Stop(ctx), show(ctx))
 		case <-tick.C:
-			if err := d.refresh(ctx); err != nil {
+			if err := show(ctx); err != nil {
 				return err
 			}
 		}
