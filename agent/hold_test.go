@@ -226,3 +226,66 @@ func TestCallingAShrinkOffHoldsWritersOnlyOutsideAResize(t *testing.T) {
 		})
 	}
 }
+
+func TestWritersAreHeldAgain(t *testing.T) {
+	for name, c := range map[string]struct {
+		settings string
+		before   func(*world)
+	}{
+		"after a growth in place, with no other way": {"defaults: {strategy: modify}", func(w *world) {
+			w.do(api.Command{Verb: api.Expand, By: 2 * gib})
+			time.Sleep(8 * time.Hour)
+		}},
+		"in the first attempt after the maximum was raised": {"defaults: {max_size: 100GiB}", func(w *world) {
+			w.fillTo(95)
+			w.awaitCondition("at-maximum", time.Minute)
+			w.inject(fakeaws.Fault{Kind: fakeaws.Hang})
+			w.Reload(w.parse(""))
+		}},
+		"after a pause": {"", func(w *world) {
+			w.holdInAnOutage()
+			w.Thaw(data, lvm.Paused)
+			w.do(api.Command{Verb: api.Pause})
+			time.Sleep(time.Minute)
+			w.do(api.Command{Verb: api.Resume})
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, setup{settings: c.settings}, func(w *world) {
+				w.do(api.Command{Verb: api.Init, Size: 100 * gib})
+				c.before(w)
+				w.holdInAnOutage()
+				if time.Sleep(30 * time.Second); !w.held() {
+					w.t.Error("the hold did not last")
+				}
+			})
+		})
+	}
+}
+
+func TestWhatAFreezeFreesDoesNotAllowAnotherHold(t *testing.T) {
+	simulate(t, setup{}, func(w *world) {
+		w.init()
+		w.SetFreedByFreeze(200 * api.MiB)
+		w.holdInAnOutage()
+		time.Sleep(125 * time.Second)
+		if w.fillTo(100); w.within(time.Minute, w.held) {
+			w.t.Error("held again")
+		}
+	})
+}
+
+func TestNoHoldBehindANeighbourThatAnotherProgramHasFrozen(t *testing.T) {
+	simulate(t, setup{}, func(w *world) {
+		w.must(w.HandMake(data, 1, fakeaws.VolumeSpec{SizeGiB: 300}, 0.3))
+		w.must(w.AddLV(secondMount, data, 100*gib))
+		w.do(api.Command{Verb: api.Adopt})
+		w.do(api.Command{Verb: api.Adopt, Path: secondMount})
+		w.fill(secondMount, 95)
+		defer w.FreezeByHand(secondMount)()
+		w.awaitCondition("frozen", time.Minute)
+		if w.fillTo(100); w.within(time.Minute, w.held) {
+			w.t.Error("held")
+		}
+	})
+}

@@ -29,8 +29,9 @@ func NewMetrics() *Metrics {
 		calls: with.NewCounterVec(prometheus.CounterOpts{Name: "highwater_ec2_calls_total", Help: "Calls to EC2."},
 			[]string{"action", "result"}),
 		events: with.NewCounterVec(prometheus.CounterOpts{Name: "highwater_events_total", Help: "Events recorded."}, []string{"mount", "kind"}),
-		held: with.NewCounterVec(prometheus.CounterOpts{Name: "highwater_held_seconds_total", Help: "Time that writers waited, in holds that have ended."},
-			[]string{"mount"}),
+		held: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "highwater_held_seconds_total", Help: "Time that writers waited, in holds that have ended.",
+		}, []string{"mount"}),
 		growths: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "highwater_growth_seconds", Help: "Time from a trigger to the space.", Buckets: buckets,
 		}, []string{"trigger"}),
@@ -96,7 +97,7 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 			holding = time.Since(held.Since).Seconds()
 		}
 		gauge("hold_seconds", "How long the mount's writers have been waiting, or 0.", holding, mount)
-		c.agent.Metrics.held.WithLabelValues(m.Path) // so that the first hold shows as an increase
+		out <- c.agent.Metrics.held.WithLabelValues(m.Path) // also at zero, so that the first hold shows as an increase
 		gauge("max_size_bytes", "The mount's maximum size.", float64(m.MaxBytes), mount)
 		if m.Volumes != nil {
 			gauge("volumes", "EBS volumes under the mount.", float64(len(m.Volumes)), mount)

@@ -10,6 +10,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -33,9 +35,10 @@ const (
 	NoGrowth        HoldEnd = "no growth was on its way any more"
 	RanOut          HoldEnd = "max_hold ran out"
 	Released        HoldEnd = "an operator released them"
+	Paused          HoldEnd = "the mount was paused"
 	AgentEnded      HoldEnd = "the agent ended"
 	ThawedElsewhere HoldEnd = "another program thawed the filesystem"
-	NotFrozen       HoldEnd = "the freeze failed"
+	NotFrozen       HoldEnd = "the process that froze failed"
 )
 
 // Hold is one freeze of ours. The kernel does not say whose a freeze is, so only one with such a record is ever thawed.
@@ -60,29 +63,34 @@ type Holds string
 // HoldsIn gives the folder under the agent's run directory.
 func HoldsIn(runDir string) Holds { return Holds(filepath.Join(runDir, "holds")) }
 
-func (d Holds) file(path string) string {
+func (d Holds) recordOf(path string) string {
 	return filepath.Join(string(d), fmt.Sprintf("%x", sha256.Sum256([]byte(path))))
 }
 
 // Thaw ends the hold on a path if one is in force, and says whether one was. It returns the last hold, if any.
 // It waits for a freeze that is still writing data out.
 func (d Holds) Thaw(path string, why HoldEnd) (last Hold, ended bool, err error) {
-	return thawRecorded(d.file(path), why)
+	return thawRecorded(d.recordOf(path), why)
 }
 
 // ThawAll returns the holds that it has ended.
-func (d Holds) ThawAll(why HoldEnd) (holds []Hold, err error) {
+func (d Holds) ThawAll(why HoldEnd) ([]Hold, error) {
 	entries, err := os.ReadDir(string(d))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	for _, entry := range entries {
-		h, ended, failure := thawRecorded(filepath.Join(string(d), entry.Name()), why)
-		if err = errors.Join(err, failure); ended {
-			holds = append(holds, h)
-		}
+	holds, failures := make([]Hold, len(entries)), make([]error, len(entries))
+	var all sync.WaitGroup
+	for i, entry := range entries {
+		all.Go(func() { // none waits for another's freeze
+			h, ended, err := thawRecorded(filepath.Join(string(d), entry.Name()), why)
+			if failures[i] = err; ended {
+				holds[i] = h
+			}
+		})
 	}
-	return holds, err
+	all.Wait()
+	return slices.DeleteFunc(holds, func(h Hold) bool { return h.ID == "" }), errors.Join(append(failures, err)...)
 }
 
 func thawRecorded(name string, why HoldEnd) (h Hold, ended bool, err error) {

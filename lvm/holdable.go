@@ -20,6 +20,9 @@ func (n *Node) CheckHoldable(m Mount) error {
 		return err
 	}
 	own := mountOf(mounts, m.Path)
+	if _, found, _ := topProject(m.Path, own.VFSOptions); found { // each growth reads it, and that waits for a thaw
+		return &Refusal{"its top directory has a project quota, which cannot be read during a freeze", "put the quota on a folder below"}
+	}
 	for _, v := range n.vitalPaths() {
 		path, err := filepath.EvalSymlinks(v.path)
 		if other := mountOf(mounts, path); err == nil && other.Major == own.Major && other.Minor == own.Minor {
@@ -55,14 +58,16 @@ func (n *Node) vitalPaths() (list []vital) {
 			add("LVM", c.values[key]...)
 		}
 	}
-	add("the journal", "/var/log/journal")
+	journals, _ := filepath.Glob("/var/log/journal/*")
+	add("the journal", append(journals, "/var/log/journal")...)
 	swaps, _ := os.ReadFile("/proc/swaps")
 	for line := range strings.Lines(string(swaps)) {
 		add("swap", strings.ReplaceAll(strings.Fields(line)[0], `\040`, " "))
 	}
-	add("the kubelet", "/var/lib/kubelet", "/var/log/pods")
+	add("the kubelet", "/var/lib/kubelet", "/var/lib/kubelet/pods", "/var/log/pods")
 	if args := kubeletArgs(); args != nil {
-		add("the kubelet", flagValue(args, "--root-dir"))
+		root := flagValue(args, "--root-dir")
+		add("the kubelet", root, filepath.Join(root, "pods"))
 		add("the kubelet's container runtime", "/var/lib/containerd", "/var/lib/containers")
 	}
 	return list

@@ -44,7 +44,7 @@ func (n *Node) Freeze(m Mount, h Hold) (ended <-chan struct{}, err error) {
 	} else if err := os.MkdirAll(string(n.Holds), 0o700); err != nil {
 		return nil, err
 	}
-	record, err := os.OpenFile(n.Holds.file(m.Path), os.O_RDWR|os.O_CREATE, 0o600)
+	record, err := os.OpenFile(n.recordOf(m.Path), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -84,6 +84,10 @@ func RunHolder(in io.Reader, out io.Writer) error {
 		return err
 	}
 	top, record, limit := os.NewFile(heldDescriptor, h.Path), os.NewFile(recordDescriptor, "record"), time.After(h.Limit)
+	if err := h.begin(record); err != nil {
+		fmt.Fprintln(out, err)
+		return err
+	}
 	frozen := inBackground(func() error { return h.freeze(record) })
 	select {
 	case <-frozen.done:
@@ -122,21 +126,23 @@ func RunHolder(in io.Reader, out io.Writer) error {
 	}
 }
 
-// freeze records the hold first, so that no kill can leave a freeze that nobody owns.
-func (h *Hold) freeze(record *os.File) error {
+// begin takes the record's lock and records the hold, so that no kill can leave a freeze that nobody owns.
+func (h *Hold) begin(record *os.File) error {
 	if err := continueAfter(h.Limit); err != nil {
 		return err
 	} else if err := unix.Flock(recordDescriptor, unix.LOCK_EX); err != nil {
 		return err
 	}
-	defer unix.Flock(recordDescriptor, unix.LOCK_UN) //nolint:errcheck // the lock ends with the process too
 	if last, _ := readHold(record); last.ID != "" && last.End == "" {
 		return errors.New("an earlier hold has not ended")
 	}
 	h.Began, h.Holder = monotonic(), os.Getpid()
-	if err := h.write(record); err != nil {
-		return err
-	}
+	return h.write(record)
+}
+
+// freeze gives the record's lock back.
+func (h *Hold) freeze(record *os.File) error {
+	defer unix.Flock(recordDescriptor, unix.LOCK_UN) //nolint:errcheck // the lock ends with the process too
 	err := unix.IoctlSetInt(heldDescriptor, freezeRequest, 0)
 	if errors.Is(err, unix.EBUSY) {
 		err = errors.New("another program has frozen it")

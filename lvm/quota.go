@@ -25,14 +25,20 @@ func topAttributes(path string) (flags, project uint32, err error) {
 	return binary.NativeEndian.Uint32(attributes), binary.NativeEndian.Uint32(attributes[12:]), err
 }
 
+// topProject is the project whose quota applies to a mount's top directory, if any does.
+func topProject(path, options string) (project uint32, found bool, err error) {
+	if !slices.Contains(strings.Split(options, ","), "prjquota") {
+		return 0, false, nil
+	}
+	flags, project, err := topAttributes(path)
+	return project, err == nil && flags&projectInherit != 0, err
+}
+
 // quotaLimit finds a project quota on the mount's top directory. statfs shows such a quota in place of the filesystem,
 // so space beyond it would be bought for nothing.
 func quotaLimit(m Mount) (Limit, error) {
-	if !slices.Contains(strings.Split(m.KernelOptions, ","), "prjquota") {
-		return unlimited(), nil
-	}
-	flags, project, err := topAttributes(m.Path)
-	if err != nil || flags&projectInherit == 0 {
+	project, found, err := topProject(m.Path, m.KernelOptions)
+	if !found {
 		return unlimited(), err
 	}
 	device, err := unix.BytePtrFromString(m.Device())

@@ -96,7 +96,8 @@ func (n *Node) runWatched(ctx context.Context, scope string, watch func(waiting 
 		case <-time.After(watchEvery):
 			// The kernel's function is the first from Linux 5.7, and one of the others before.
 			function, _ := os.ReadFile(fmt.Sprintf("/proc/%d/wchan", pid.Load()))
-			watch(slices.Contains([]string{"percpu_rwsem_wait", "__sb_start_write", "call_rwsem_down_read_failed"}, string(function)))
+			waits := []string{"percpu_rwsem_wait", "__percpu_down_read", "__sb_start_write", "call_rwsem_down_read_failed"}
+			watch(slices.Contains(waits, string(function)))
 		}
 	}
 }

@@ -2,7 +2,9 @@ package job
 
 import (
 	"sync/atomic"
+	"time"
 
+	"highwater/agent/health"
 	"highwater/agent/layout"
 	"highwater/internal/api"
 )
@@ -12,8 +14,8 @@ type Prospect struct {
 	// room means that the mount can grow, and is under its maximum. It is unset until LVM has been read,
 	// which waits for any resize that an earlier agent left running.
 	room atomic.Bool
-	// Stuck means that the last attempt met a fault that needs a person, or that the next is too far off to wait for.
-	Stuck atomic.Bool
+	// stuck means that the last attempt met a fault that needs a person, or that the next is too far off to wait for.
+	stuck atomic.Bool
 	// undoing means that a shrink is being called off, and that its own resize has ended.
 	undoing atomic.Bool
 }
@@ -26,7 +28,7 @@ func (p *Prospect) Forget() {
 
 // SpaceComing says whether the mount needs space, and waiting can bring it. This is the one rule for when writers may be held.
 func (e *Env) SpaceComing() bool {
-	if e.Node.ObserveOnly() || e.Prospect.Stuck.Load() || !e.GrowthDue() {
+	if e.Node.ObserveOnly() || e.Prospect.stuck.Load() || !e.GrowthDue() || e.Layouts.GroupWaitsForThaw() {
 		return false
 	}
 	switch job := e.Record.Job(); {
@@ -36,6 +38,13 @@ func (e *Env) SpaceComing() bool {
 		return e.Prospect.undoing.Load()
 	}
 	return false
+}
+
+// NoteAttempt takes the error of the loop's last attempt, or nil, and when the next is due.
+func (e *Env) NoteAttempt(err error, next time.Time) {
+	// The next survey sees a raised maximum, so a growth after that need not wait for the attempt's end.
+	failed := err != nil && (e.Prospect.room.Load() || health.Diagnose(err).Name != atMaximum)
+	e.Prospect.stuck.Store(failed && (!health.IsTransient(err) || time.Until(next) > max(e.Settings().MaxHold, 2*health.TransientWait)))
 }
 
 // noteRoom takes a view, or the error that came instead.

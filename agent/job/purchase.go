@@ -18,6 +18,8 @@ import (
 	"highwater/trend"
 )
 
+const atMaximum = "at-maximum"
+
 // purchase sizes what one job buys, from the mount as it is and what EC2 says.
 type purchase struct {
 	env      *Env
@@ -28,6 +30,8 @@ type purchase struct {
 	strategy trend.Strategy
 	// ready are the sets that can be grown in place now.
 	ready [][]ebs.Volume
+	// unknown is why others may be ready too.
+	unknown error
 }
 
 // readPurchase asks EC2, and changes nothing.
@@ -40,7 +44,7 @@ func readPurchase(ctx context.Context, e *Env, v layout.View, job state.Job) (p 
 	}
 	growing := job.Kind == api.EventGrow
 	if growing {
-		p.strategy, p.ready = e.Volumes.Enlarger.Ready(ctx, job, v.Group, p.capacity.Members, v.LV.Stripes, p.spec)
+		p.strategy, p.ready, p.unknown = e.Volumes.Enlarger.Ready(ctx, job, v.Group, p.capacity.Members, v.LV.Stripes, p.spec)
 	}
 	// A growth does without the tags, and its volume then takes after the others. The first has none to take after.
 	if p.capacity.InstanceTags, err = e.Volumes.Buyer.ReadInstanceTags(ctx); err != nil && growing {
@@ -128,6 +132,8 @@ func (p purchase) size() (size trend.Purchase, err error) {
 	switch noSlots := errors.Is(err, trend.ErrNoSlots); {
 	case err == nil:
 		return size, nil
+	case p.unknown != nil && len(p.ready) == 0 && !errors.Is(err, trend.ErrAtMaximum) && health.IsTransient(p.unknown):
+		return size, p.unknown
 	case noSlots && v.Group.NoNewDisks != nil:
 		err = v.Group.NoNewDisks
 	case noSlots && m.Capped():
@@ -161,7 +167,7 @@ func explainMaximum(e *Env, v layout.View, err error) error {
 		return err
 	}
 	cause := fmt.Sprintf("%s is filling, and no volume fits under its maximum of %s", e.Path, layout.DescribeLimit(v.Limit))
-	return health.Fault("at-maximum", cause, "delete files, or "+v.Limit.Cure)
+	return health.Fault(atMaximum, cause, "delete files, or "+v.Limit.Cure)
 }
 
 // DescribeGrowth says what a growth would do, and changes nothing.

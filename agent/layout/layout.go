@@ -32,7 +32,8 @@ type Node struct {
 	// Hibernates says whether the instance can.
 	Hibernates func(context.Context) (bool, error)
 
-	groups sync.Map
+	// groups has each volume group's lock, and waitingForThaw those whose lock is held by a growth that another program's freeze holds up.
+	groups, waitingForThaw sync.Map
 }
 
 // lockGroup keeps two mounts in one volume group from taking the space that the other has just added.

@@ -150,11 +150,11 @@ func (s *Shrinker) Abort(ctx context.Context, m lvm.Mount, g lvm.Group) (lvm.Gro
 		return g, nil
 	}
 	// Only a reading from after the command's end counts: one that was just starting may begin a move after the abort.
-	for busy := s.Busy(g.Name); busy || slices.Contains(barred(), g.Moving) || !block.Current(g); {
+	for busy, moving := s.Busy(g.Name), g.Moving != ""; busy || slices.Contains(barred(), g.Moving) || !block.Current(g); {
 		var missed, err error
 		if slices.Contains(barred(), g.Moving) {
-			missed = block.AbortMove(ctx, g.Name, g.Moving)
-		} else if busy {
+			missed, moving = block.AbortMove(ctx, g.Name, g.Moving), true
+		} else if busy && !moving { // a move ends by itself, and writers may be held by now, which a cancel would wait for
 			missed = block.CancelShrink(ctx, m)
 		}
 		wasBusy, limit := busy, commandEnds

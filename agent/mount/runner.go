@@ -89,7 +89,7 @@ func (r *runner) run(ctx context.Context) {
 	switch {
 	case r.current() == nil && !due:
 		r.retry, e.Volumes.Delivery.Wasted = health.Retry{}, 0
-		e.Prospect.Stuck.Store(false)
+		e.NoteAttempt(nil, time.Time{})
 		e.Clear("work")
 	case r.retry.Due():
 		if err := r.attempt(ctx); ctx.Err() == nil {
@@ -238,7 +238,7 @@ func (r *runner) conclude(ctx context.Context, err error) {
 	e := r.env
 	if waiting := errors.Is(err, job.ErrWaiting); err == nil || waiting || errors.Is(err, state.ErrJobGone) {
 		r.retry = health.Retry{}
-		e.Prospect.Stuck.Store(false)
+		e.NoteAttempt(nil, time.Time{})
 		if e.Clear("work"); waiting {
 			r.retry.Postpone(pollEvery)
 		} else if e.GrowthDue() && r.abandoned {
@@ -270,7 +270,7 @@ func (r *runner) conclude(ctx context.Context, err error) {
 			return
 		}
 	}
-	e.Prospect.Stuck.Store(!p.Transient || time.Until(r.retry.Next()) > max(e.Settings().MaxHold, 2*health.TransientWait))
+	e.NoteAttempt(err, r.retry.Next())
 	severity := api.Critical
 	if p.Transient && r.retry.Failing() < graceForFaults {
 		severity = api.Warning
@@ -302,7 +302,7 @@ func (r *runner) giveUpOrders(ctx context.Context, j job.Job, fault error) {
 	if (!e.Spending() || manual && e.GrowthDue()) && r.abort(ctx, why) == nil && manual {
 		r.retry = health.Retry{}
 		r.retry.Postpone(0)
-		e.Prospect.Stuck.Store(false)
+		e.NoteAttempt(nil, time.Time{})
 	}
 }
 

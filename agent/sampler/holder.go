@@ -1,6 +1,7 @@
 package sampler
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -55,14 +56,17 @@ type Holder struct {
 	ended         <-chan struct{}
 	began, thawed time.Time
 	refusedAt     time.Time
-	// spent is the reading at which a hold began that then brought no space. It bars another.
+	// frozenAt is the last reading during a hold. It can be lower than the one before, since a freeze writes everything out.
+	frozenAt *lvm.Usage
+	// spent is that reading, of a hold that brought no space. It bars another.
 	spent *lvm.Usage
 }
 
 // NewHolder starts nothing.
 func NewHolder(s *Sampler, layout Layout, freezer Freezer, coming func() bool) *Holder {
 	return &Holder{
-		sampler: s, layout: layout, freezer: freezer, coming: coming, wake: wait.NewSignal(), turn: wait.NewLock(), events: recorder{mount: s.mount},
+		sampler: s, layout: layout, freezer: freezer, coming: coming,
+		wake: wait.NewSignal(), turn: wait.NewLock(), events: recorder{mount: s.mount},
 	}
 }
 
@@ -93,7 +97,9 @@ func (h *Holder) takeOver() {
 	last, _, err := h.freezer.Thaw(m.Path, lvm.AgentEnded)
 	m.Report("thaw", api.Critical, health.Rename(err, "thaw-failed", "its writers may still be held: "))
 	h.noteSpent(last)
-	holds := slices.DeleteFunc(m.Node.History.List(m.Path), func(e api.Event) bool { return e.Kind != api.EventHold && e.Kind != api.EventHoldEnded })
+	holds := slices.DeleteFunc(m.Node.History.List(m.Path), func(e api.Event) bool {
+		return e.Kind != api.EventHold && e.Kind != api.EventHoldEnded
+	})
 	switch n := len(holds); {
 	case err != nil || n == 0 || holds[n-1].Kind == api.EventHoldEnded:
 	case holds[n-1].ID == last.ID:
@@ -111,16 +117,7 @@ func (h *Holder) check() (soon bool) {
 	if h.resizing {
 		return true
 	} else if h.ended != nil {
-		select {
-		case <-h.ended: // its record has the cause, unless it was killed
-			h.thaw(lvm.NotFrozen)
-		default:
-			if time.Since(h.began) >= limit {
-				h.thaw(lvm.RanOut)
-			} else if !h.coming() {
-				h.thaw(lvm.NoGrowth)
-			}
-		}
+		h.follow(last, limit)
 		return true
 	}
 	if last != nil && h.spent != nil && h.sampler.Situation(*last).Eased(h.sampler.Situation(*h.spent)) {
@@ -148,12 +145,30 @@ func (h *Holder) check() (soon bool) {
 	return h.ended != nil || catchingUp || s.CloseToEnd()
 }
 
+// follow ends the hold in force once it is of no more use.
+func (h *Holder) follow(last *lvm.Usage, limit time.Duration) {
+	select {
+	case <-h.ended: // its record has the cause, unless its process was killed
+		h.thaw(lvm.NotFrozen)
+		return
+	default:
+	}
+	switch {
+	case time.Since(h.began) >= limit:
+		h.thaw(lvm.RanOut)
+	case !h.coming():
+		h.thaw(lvm.NoGrowth)
+	case last != nil:
+		h.frozenAt = last
+	}
+}
+
 func (h *Holder) freeze(u lvm.Usage, s trend.Situation, scarce trend.Resource, limit time.Duration) error {
 	m, id := h.sampler.mount, scope.NewID()
 	// A freeze first writes out what is cached, and nothing can thaw it meanwhile.
 	if unwritten, err := h.freezer.Unwritten(); err != nil {
 		return err
-	} else if float64(unwritten) > s.Burst*limit.Seconds() {
+	} else if float64(unwritten) > min(s.Burst, cmp.Or(s.Bandwidth, s.Burst))*limit.Seconds() {
 		return &lvm.Refusal{Reason: "writing out the page cache could take longer than max_hold", Cure: "raise max_hold, or lower vm.dirty_bytes"}
 	}
 	began := time.Now()
@@ -161,7 +176,7 @@ func (h *Holder) freeze(u lvm.Usage, s trend.Situation, scarce trend.Resource, l
 	if err != nil {
 		return err
 	}
-	h.ended, h.began = ended, began
+	h.ended, h.began, h.frozenAt = ended, began, nil
 	h.sampler.held.Store(true)
 	cause := fmt.Sprintf("%s is about to run out of %s, so its writers wait for the growth, for at most %s", m.Path, scarce, limit)
 	m.Report("hold", api.Warning, health.Fault(api.ConditionHeld, cause, "nothing to do; agentctl release lets them go now"))
@@ -190,8 +205,8 @@ func (h *Holder) thaw(why lvm.HoldEnd) {
 func (h *Holder) noteSpent(last lvm.Hold) {
 	switch last.End {
 	case lvm.RanOut, lvm.Released, lvm.ThawedElsewhere:
-		h.spent = &last.At
-	case lvm.NotFrozen:
+		h.spent = cmp.Or(h.frozenAt, &last.At)
+	case lvm.NotFrozen, lvm.Paused: // the pause itself comes a moment later
 		h.refusedAt = time.Now()
 	default:
 	}

@@ -85,7 +85,9 @@ const AutoStripes = -1
 // For gives a mount's settings: the built-in ones, under the file's defaults, under those that were
 // given to init or adopt, under the mount's own entry in the file.
 func (s *Settings) For(path string, stored Layer) (Mount, error) {
-	m := Mount{Policy: trend.Default(), MaxSize: 8 * api.TiB, Strategy: trend.Auto, MaxHold: 2 * time.Minute, Making: Making{Filesystem: "xfs"}}
+	m := Mount{
+		Policy: trend.Default(), MaxSize: 8 * api.TiB, Strategy: trend.Auto, MaxHold: 2 * time.Minute, Making: Making{Filesystem: "xfs"},
+	}
 	keys := mountKeys(&m)
 	for _, layer := range []Layer{s.Defaults, stored, s.Mounts[path]} {
 		layer.overrule(&m.Volume)

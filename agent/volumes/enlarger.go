@@ -43,10 +43,10 @@ func (e *Enlarger) MayTakeNewSpace(d lvm.Disk, g lvm.Group) bool {
 }
 
 // Ready says which strategy is open to a growth, and which sets of stripes EC2 would enlarge now. Each has its smallest volume first.
-// spec is that of a new volume.
+// spec is that of a new volume. unknown is set if a volume was left out because EC2 did not say whether it is ready.
 func (e *Enlarger) Ready(
 	ctx context.Context, job state.Job, g lvm.Group, members []ebs.Volume, stripes int, spec ebs.Spec,
-) (strategy trend.Strategy, ready [][]ebs.Volume) {
+) (strategy trend.Strategy, ready [][]ebs.Volume, unknown error) {
 	strategy, node := e.Settings().Strategy, e.Node.Record.Get()
 	refused := func(key string) bool { at, ok := node.Refused[key]; return ok && state.Age(at) < afterRefusal }
 	enlargeable := slices.DeleteFunc(slices.Clone(members), func(v ebs.Volume) bool { return !e.MayEnlarge(v, g) })
@@ -72,7 +72,7 @@ func (e *Enlarger) Ready(
 		if strategy == trend.Auto {
 			strategy = trend.Attach
 		}
-		return strategy, nil
+		return strategy, nil, nil
 	}
 	candidates = slices.DeleteFunc(candidates, func(v ebs.Volume) bool {
 		return slices.Contains(changed, v.ID) && (err != nil || latest[v.ID].Running || latest[v.ID].GiB < v.GiB && !latest[v.ID].Failed)
@@ -83,11 +83,11 @@ func (e *Enlarger) Ready(
 		}
 		slices.SortStableFunc(set, func(a, b ebs.Volume) int { return cmp.Compare(a.GiB, b.GiB) })
 		if set[0].GiB < set[len(set)-1].GiB { // EC2 enlarged only a part of it, so it is finished first
-			return strategy, [][]ebs.Volume{set}
+			return strategy, [][]ebs.Volume{set}, err
 		}
 		ready = append(ready, set)
 	}
-	return strategy, ready
+	return strategy, ready, err
 }
 
 // Order puts the changes that bring a set to gib each on record, before any is sent. job has the target that they bring.

@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"highwater/internal/api"
+	"highwater/lvm"
 )
 
 // send runs a command on the agent, and shows each step as it begins. With --json the steps go to standard error.
@@ -57,7 +58,7 @@ func pauseCommand() *cli.Command {
 	command := simple(api.Pause, false, "stop growing one mount, or all, until resume; this also ends a hold")
 	send := command.Action
 	command.Action = func(c *cli.Context) error {
-		_, _ = release(c) // in case the agent does not answer; if it does, it ends the hold itself
+		_, _ = release(c, lvm.Paused) // in case the agent does not answer; if it does, it ends the hold itself
 		return send(c)
 	}
 	return command

@@ -16,7 +16,7 @@ func releaseCommand() *cli.Command {
 		Name: "release", Usage: "let the writers of one mount, or of all, go on at once; needs no agent", ArgsUsage: "[PATH]",
 		Description: "The mount is not held again until it has grown or its use has fallen. A freeze by another program is left alone.",
 		Action: func(c *cli.Context) error {
-			holds, err := release(c)
+			holds, err := release(c, lvm.Released)
 			if err != nil {
 				return err
 			} else if len(holds) == 0 {
@@ -32,15 +32,15 @@ func releaseCommand() *cli.Command {
 }
 
 // release goes by the records beside the agent's socket.
-func release(c *cli.Context) ([]lvm.Hold, error) {
+func release(c *cli.Context, why lvm.HoldEnd) ([]lvm.Hold, error) {
 	holds := lvm.HoldsIn(filepath.Dir(c.String("socket")))
 	path, err := pathArg(c, false)
 	if err != nil {
 		return nil, err
 	} else if path == "" {
-		return holds.ThawAll(lvm.Released)
+		return holds.ThawAll(why)
 	}
-	h, ended, err := holds.Thaw(path, lvm.Released)
+	h, ended, err := holds.Thaw(path, why)
 	if !ended {
 		return nil, err
 	}

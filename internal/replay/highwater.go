@@ -101,7 +101,9 @@ func (n *node) step(now float64, used int64) {
 }
 
 func (n *node) situation(used int64) trend.Situation {
-	return trend.Situation{Size: n.size, Used: used, Rate: n.meter.Rate(), Peak: n.meter.Peak(), Step: n.meter.Step(), Burst: n.burst, Lead: n.lead}
+	return trend.Situation{
+		Size: n.size, Used: used, Rate: n.meter.Rate(), Peak: n.meter.Peak(), Step: n.meter.Step(), Burst: n.burst, Lead: n.lead,
+	}
 }
 
 // awaited is when the space that a trigger has asked for arrives, and the size until then.

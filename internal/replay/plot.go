@@ -56,7 +56,8 @@ func Plot(name string, t Trace, r Report) []byte {
 	title := "Highwater on " + svgText(name)
 	c.add(`<title>%s</title><rect width="100%%" height="100%%" fill="#fff"/>`, title)
 	c.add(`<text x="%d" y="30" font-size="18" font-weight="bold">%s</text>`, left, title)
-	c.add(`<text x="%d" y="52" fill="#555">%.0f GiB-hours, $%.2f, %.2f × the floor; full for %.0f s, held for %.0f s, over 90%% for %.0f s</text>`,
+	c.add(`<text x="%d" y="52" fill="#555">%.0f GiB-hours, $%.2f, %.2f × the floor; `+
+		`full for %.0f s, held for %.0f s, over 90%% for %.0f s</text>`,
 		left, r.GiBHours, r.Dollars, r.CostOverFloor, math.Ceil(r.SecondsFull), math.Ceil(r.SecondsHeld), math.Ceil(r.SecondsOver90))
 	highest := float64(max(steps.Peak(), r.PeakBytes))
 	for _, s := range r.Shrinks() {

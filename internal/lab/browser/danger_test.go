@@ -30,3 +30,28 @@ func TestAFullMountIsCriticalOnEveryPage(t *testing.T) {
 	r.holds(`!!document.querySelector("td .badge.critical")`)
 	r.fits("full-node")
 }
+
+func TestAHoldShowsWithItsLength(t *testing.T) {
+	r := start(t)
+	held := api.Condition{
+		Name: api.ConditionHeld, Severity: api.Warning, Since: time.Now().Add(-23 * time.Second),
+		Cure:  "nothing to do; agentctl release lets them go now",
+		Cause: "/data is about to run out of space, so its writers wait for the growth, for at most 2m0s",
+	}
+	mount := api.Mount{Path: "/data", Filesystem: "xfs", MaxBytes: api.TiB, Conditions: []api.Condition{held}}
+	node := r.reportOnce("db", api.Report{
+		State:   &api.NodeState{Status: api.Status{Mounts: []api.Mount{mount}}},
+		Samples: []api.Sample{{Path: "/data", Size: 100 * api.GiB, Used: 97 * api.GiB}},
+		Events: []api.Event{{
+			ID: "e", Time: time.Now(), Path: "/data", Kind: api.EventHoldEnded, Seconds: 41,
+			Message: "held its writers for 41.0 s, until the space arrived",
+		}},
+	})
+	r.LogIn(r.token("oncall", api.RoleViewer))
+	r.WaitText("writers-held", "its writers wait for the growth")
+	r.fits("held-fleet")
+	r.Go("/nodes/" + node.ID)
+	r.WaitText("hold-ended", "41.0 s")
+	r.holds(`/held.*began \d+ s ago/.test(document.querySelector(".notice.warning").textContent)`)
+	r.fits("held-node")
+}

@@ -26,7 +26,8 @@ func (d *demo) playOutage(ctx context.Context) error {
 		return err
 	}
 	sum := w.Tally()
-	d.screen.say("\nThrough the outage: %d of %d writes failed, and the longest waited %.0f s", sum.Failed, sum.Failed+sum.Files, sum.Longest.Seconds())
+	d.screen.say("\nThrough the outage: %d of %d writes failed, and the longest waited %.0f s",
+		sum.Failed, sum.Failed+sum.Files, sum.Longest.Seconds())
 	if sum.Failed > 0 {
 		return fmt.Errorf("a write failed: %s", sum.FirstFailure)
 	}

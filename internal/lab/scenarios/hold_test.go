@@ -53,23 +53,31 @@ func (n node) frozen(path string) bool {
 	return n.Sh(`rmdir "$1/none" >/dev/null 2>&1 & sleep 1.5; grep -qs '^State:.D' /proc/$!/status && echo yes || :`, path) != ""
 }
 
-// reportHolds logs what the docs give, and fails if the mount was never held.
+// reportHolds logs what the docs give, from the debug log, and fails if the mount was never held.
 func (n node) reportHolds(path string, longest time.Duration) {
 	n.t.Helper()
 	holds, growth := n.events(path, api.EventHoldEnded), n.awaitGrowth(path, 1)
 	if len(holds) == 0 || !strings.Contains(holds[0].Message, "until the space arrived") {
 		n.t.Fatalf("%s: holds %+v", path, holds)
 	}
-	// The filesystem's step begins when the logical volume has the space.
+	var extended, thawed float64
+	for line := range strings.Lines(n.Run("journalctl", "-u", "highwater-agent", "-o", "short-unix")) {
+		if strings.Contains(line, "lvm lvextend") && strings.Contains(line, "hw_"+path[1:]) {
+			_, _ = fmt.Sscan(line, &extended)
+		} else if strings.Contains(line, path+" held has cleared") {
+			_, _ = fmt.Sscan(line, &thawed)
+			break
+		}
+	}
 	step := growth.Steps[slices.IndexFunc(growth.Steps, func(s api.Step) bool { return s.Name == "filesystem" })].Seconds
 	n.t.Logf("%s: %d holds, the first of %.1f s; the longest wait was %.1f s; from space to thaw %.2f s, and until grown %.2f s",
-		path, len(holds), holds[0].Seconds, longest.Seconds(), step-growth.Time.Sub(holds[0].Time).Seconds(), step)
+		path, len(holds), holds[0].Seconds, longest.Seconds(), thawed-extended, step)
 }
 
 func TestNoWriteFailsThroughAnOutage(t *testing.T) {
 	for _, outage := range []time.Duration{45 * time.Second, 100 * time.Second} {
 		t.Run(outage.String(), func(t *testing.T) {
-			n := start(t)
+			n := start(t, labtest.Settings("debug: true"))
 			paths, writers := n.eachFilesystem("10GiB"), []*labtest.Writer{}
 			n.outage(outage)
 			for _, path := range paths {
@@ -84,7 +92,7 @@ func TestNoWriteFailsThroughAnOutage(t *testing.T) {
 }
 
 func TestEightBufferedWritersLoseNothing(t *testing.T) {
-	n := start(t)
+	n := start(t, labtest.Settings("debug: true"))
 	for _, path := range n.eachFilesystem("10GiB") {
 		n.part(path[1:], func(n node) {
 			n.outage(45 * time.Second)
@@ -117,7 +125,7 @@ func TestAHoldEndsWithoutTheAgent(t *testing.T) {
 		{"stopped", mainOnly, "max_hold ran out"},
 		{"stopped with the holder", unit + "STOP", "max_hold ran out"},
 		{"released while stopped", unit + "STOP; agentctl release /data", "an operator released them"},
-		{"paused", "agentctl pause", "an operator released them"},
+		{"paused", "agentctl pause", "the mount was paused"},
 		{"thawed by hand", "fsfreeze --unfreeze /data", "another program thawed"},
 	} {
 		n.part(c.name, func(n node) {
@@ -133,9 +141,7 @@ func TestAHoldEndsWithoutTheAgent(t *testing.T) {
 			if n.t.Log(e.Message); !strings.Contains(e.Message, c.until) || e.Seconds > limit.Seconds() {
 				n.t.Errorf("want until %q, within %s", c.until, limit)
 			}
-			n.ctl("resume")
-			n.Eventually("the filler has gone", func() bool { u := n.mount("/data").Usage; return u != nil && u.Free > gib })
-			n.Run("sleep", "1")
+			n.Sh(`agentctl resume; systemctl restart highwater-agent; sleep 1`) // or the fillers together would count as a writer
 		})
 	}
 	n.part("a backup's freeze is left alone", func(n node) {
@@ -174,7 +180,8 @@ func TestPowerCutAndShutdownDuringAHold(t *testing.T) {
 			n.Sh(`rm "$1/filler"`, path)
 			writers[i].Verify()
 			until := []string{"until the node went down", "until the agent ended"}[round]
-			if ends := n.events(path, api.EventHoldEnded); !slices.ContainsFunc(ends, func(e api.Event) bool { return strings.Contains(e.Message, until) }) {
+			ends := n.events(path, api.EventHoldEnded)
+			if !slices.ContainsFunc(ends, func(e api.Event) bool { return strings.Contains(e.Message, until) }) {
 				t.Errorf("%s: %+v", path, ends)
 			}
 		}
@@ -189,6 +196,7 @@ func TestWhatTheNodeWritesToIsNeverHeld(t *testing.T) {
 	for _, c := range []struct{ user, set, undo string }{
 		{"swap", `dd if=/dev/zero of="/data/s w" bs=1M count=2; mkswap "/data/s w"; swapon "/data/s w"`, `swapoff "/data/s w"`},
 		{"the kubelet", `mkdir /data/k /var/lib/kubelet; mount --bind /data/k /var/lib/kubelet`, `umount /var/lib/kubelet`},
+		{"the kubelet", `mkdir /var/lib/kubelet/pods; mount --bind /data/k /var/lib/kubelet/pods`, `umount /var/lib/kubelet/pods`},
 		{"the journal", `mkdir /data/j; mount --bind /data/j /var/log/journal`, `umount -l /var/log/journal`},
 	} {
 		n.part(c.user, func(n node) {
@@ -198,7 +206,7 @@ func TestWhatTheNodeWritesToIsNeverHeld(t *testing.T) {
 			if n.refused(c.user+" writes to it", "status"); n.frozen("/data") {
 				n.t.Fatal("it is frozen")
 			}
-			n.Sh(`rm /data/filler; sleep 2; ` + c.undo)
+			n.Sh(`rm /data/filler; systemctl restart highwater-agent; ` + c.undo)
 		})
 	}
 	if holds := n.events("/data", api.EventHold); len(holds) > 0 {
@@ -230,7 +238,9 @@ for i in range(%d):
     time.sleep(0.002)`, c.files, c.xattr))
 			n.awaitHeld("/data")
 			n.Cloud.ClearFaults()
-			n.Eventually("the writer has ended", func() bool { return !strings.Contains(n.Run("systemctl", "show", "-pSubState", "files"), "running") })
+			n.Eventually("the writer has ended", func() bool {
+				return !strings.Contains(n.Run("systemctl", "show", "-pSubState", "files"), "running")
+			})
 			n.Run("systemctl", "is-active", "files")
 			if e := n.awaitEvent("/data", api.EventHold, 1); !strings.Contains(e.Message, c.scarce) {
 				t.Error(e.Message)

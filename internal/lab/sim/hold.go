@@ -32,6 +32,7 @@ func (p *process) Freeze(m lvm.Mount, h lvm.Hold) (<-chan struct{}, error) {
 			p.harmed("%s was frozen during a resize", m.Path)
 		}
 		h.Path = m.Path
+		p.mounts[m.Path].used -= p.freedByFreeze
 		p.frozen[m.Path], p.holds[m.Path] = f, h
 		go func() {
 			why := lvm.RanOut
@@ -68,6 +69,12 @@ func (p *process) Unwritten() (int64, error) {
 func (m *Machine) SetUnwritten(bytes int64) {
 	defer m.locked()()
 	m.unwritten = bytes
+}
+
+// SetFreedByFreeze sets how much use falls when everything is written out, as with compression.
+func (m *Machine) SetFreedByFreeze(bytes int64) {
+	defer m.locked()()
+	m.freedByFreeze = bytes
 }
 
 // Thaw ends a hold as agentctl does, and returns the last one.

@@ -79,9 +79,9 @@ type Machine struct {
 	harm     []error
 	commands int
 	// frozen and holds, which has each mount's last, are by path.
-	frozen    map[string]*freeze
-	holds     map[string]lvm.Hold
-	unwritten int64
+	frozen                   map[string]*freeze
+	holds                    map[string]lvm.Hold
+	unwritten, freedByFreeze int64
 }
 
 func newMachine(xen bool) *Machine {

@@ -86,6 +86,7 @@ func (p *process) ShrinkFilesystem(_ context.Context, m lvm.Mount, size int64) e
 }
 
 func (p *process) CancelShrink(_ context.Context, m lvm.Mount) error {
+	p.ownWrite("the cancel", m.Path, func() {})()
 	return p.onLV("cancel", m.VG, m.LV, func(lv *volume) error {
 		if lv.committed == 0 {
 			return errors.New("nothing to cancel")
