@@ -177,7 +177,7 @@ func TestPowerCutAndShutdownDuringAHold(t *testing.T) {
 		n.Cloud.ClearFaults()
 		for i, path := range paths {
 			n.awaitGrowth(path, round+1)
-			n.Sh(`rm "$1/filler"`, path)
+			n.Sh(`mv "$1/filler" "$(mktemp -p "$1")"`, path)
 			writers[i].Verify()
 			until := []string{"until the node went down", "until the agent ended"}[round]
 			ends := n.events(path, api.EventHoldEnded)
