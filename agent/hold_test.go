@@ -114,6 +114,17 @@ func TestAHoldThatRanOutIsNotRepeated(t *testing.T) {
 	}
 }
 
+func TestAFallThatFiresNoTriggerAllowsAnotherHold(t *testing.T) {
+	simulate(t, setup{}, func(w *world) {
+		w.init()
+		w.holdInAnOutage()
+		w.fillTo(10) // which waits for the hold to run out
+		w.restart()
+		time.Sleep(time.Minute)
+		w.holdInAnOutage()
+	})
+}
+
 func TestAHoldEndsWhenWaitingCannotHelp(t *testing.T) {
 	reload := func(text string) func(*world) { return func(w *world) { w.Reload(w.parse(text)) } }
 	for name, c := range map[string]struct {

@@ -77,15 +77,15 @@ func (h *Holder) Wake() { h.wake.Send() }
 func (h *Holder) Run(ctx context.Context) {
 	h.takeOver()
 	defer h.End(lvm.AgentEnded)
-	for soon := (<-chan time.Time)(nil); ctx.Err() == nil; {
+	for ctx.Err() == nil {
+		var next <-chan time.Time
+		if after := h.check(); after > 0 {
+			next = time.After(after)
+		}
 		select {
 		case <-ctx.Done():
-			return
 		case <-h.wake:
-		case <-soon:
-		}
-		if soon = nil; h.check() {
-			soon = time.After(closeEvery)
+		case <-next:
 		}
 	}
 }
@@ -109,25 +109,38 @@ func (h *Holder) takeOver() {
 	}
 }
 
-// check begins or ends a hold, and says whether the next check should come soon.
-func (h *Holder) check() (soon bool) {
+// check begins or ends a hold, and says when to check again. Zero leaves that to a trigger.
+func (h *Holder) check() time.Duration {
 	defer h.turn.Take()()
 	m, last := h.sampler.mount, h.sampler.Usage()
 	limit := m.Settings().MaxHold
 	if h.resizing {
-		return true
+		return closeEvery
 	} else if h.ended != nil {
 		h.follow(last, limit)
-		return true
+		return closeEvery
 	}
 	if last != nil && h.spent != nil && h.sampler.Situation(*last).Eased(h.sampler.Situation(*h.spent)) {
 		h.spent = nil
 	}
-	catchingUp := time.Since(h.thawed) < catchUp
+	var urgent bool
 	if last == nil || limit == 0 || h.spent != nil || !h.coming() {
 		m.Clear("hold")
-		return catchingUp
+	} else {
+		urgent = h.holdIfRunningOut(last, limit)
 	}
+	switch {
+	case urgent || time.Since(h.thawed) < catchUp:
+		return closeEvery
+	case h.spent != nil: // use may fall while no trigger fires
+		return Every
+	}
+	return 0
+}
+
+// holdIfRunningOut takes a reading, and says whether the next should come soon.
+func (h *Holder) holdIfRunningOut(last *lvm.Usage, limit time.Duration) bool {
+	m := h.sampler.mount
 	u, err := h.sampler.source.Read(last)
 	if err != nil { // the sampler reports it
 		return false
@@ -142,7 +155,7 @@ func (h *Holder) check() (soon bool) {
 			m.Report("hold", api.Warning, health.Rename(err, "cannot-hold", "its writers cannot be made to wait: "))
 		}
 	}
-	return h.ended != nil || catchingUp || s.CloseToEnd()
+	return h.ended != nil || s.CloseToEnd()
 }
 
 // follow ends the hold in force once it is of no more use.
@@ -178,7 +191,7 @@ func (h *Holder) freeze(u lvm.Usage, s trend.Situation, scarce trend.Resource, l
 	}
 	h.ended, h.began, h.frozenAt = ended, began, nil
 	h.sampler.held.Store(true)
-	cause := fmt.Sprintf("%s is about to run out of %s, so its writers wait for the growth, for at most %s", m.Path, scarce, limit)
+	cause := fmt.Sprintf("%s is about to run out of %s, so its writers wait for the growth, for at most %g s", m.Path, scarce, limit.Seconds())
 	m.Report("hold", api.Warning, health.Fault(api.ConditionHeld, cause, "nothing to do; agentctl release lets them go now"))
 	message := fmt.Sprintf("holds its writers: it is about to run out of %s, with %s free", scarce, api.Size(u.Size-u.Used))
 	h.events.record(api.Event{ID: id, Kind: api.EventHold, Message: message})

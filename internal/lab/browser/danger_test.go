@@ -36,7 +36,7 @@ func TestAHoldShowsWithItsLength(t *testing.T) {
 	held := api.Condition{
 		Name: api.ConditionHeld, Severity: api.Warning, Since: time.Now().Add(-23 * time.Second),
 		Cure:  "nothing to do; agentctl release lets them go now",
-		Cause: "/data is about to run out of space, so its writers wait for the growth, for at most 2m0s",
+		Cause: "/data is about to run out of space, so its writers wait for the growth, for at most 120 s",
 	}
 	mount := api.Mount{Path: "/data", Filesystem: "xfs", MaxBytes: api.TiB, Conditions: []api.Condition{held}}
 	node := r.reportOnce("db", api.Report{
