@@ -64,6 +64,7 @@ agentctl init /scratch
 	n.trap("lvextend-after", `until [ -e /run/trap/go ]; do sleep 0.2; done`)
 	n.fillTo("/scratch", 95)
 	n.awaitTrap()
+	n.Sh(`rm /scratch/tmp.*`) // or on a slow host this growth's length would raise the reserve enough for a third
 	n.Sh(`pid() { systemctl show -p MainPID --value highwater-agent; }; old=$(pid); dpkg -i /root/next.deb
 		while systemctl -q is-active highwater-agent && [ "$(pid)" = "$old" ]; do sleep 0.2; done; touch /run/trap/go`)
 	n.awaitGrowth("/scratch", 2)
