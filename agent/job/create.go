@@ -39,11 +39,7 @@ func (c *creation) Abort(ctx context.Context, _ string) (_ *api.Event, err error
 			return nil, ErrCommitted
 		}
 	}
-	if c.Record.Job().Cause.Trigger != state.Declared {
-		return nil, nil
-	}
-	// The settings still ask for the mount.
-	return nil, c.Record.Update(func(m *state.Mount) { m.Origin, m.InstanceStore, m.LocalDisks = state.Listed, "", 0 })
+	return nil, nil
 }
 
 func (c *creation) Step(ctx context.Context) (*api.Event, error) {

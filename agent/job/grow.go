@@ -114,7 +114,6 @@ func (g *growth) extend(ctx context.Context, job state.Job, disks []lvm.Disk) (l
 		g.size = v.Usage.Size
 		g.Sampler.Set(&v.Usage)
 	}
-	g.noteRoom(v, err)
 	return v, err
 }
 

@@ -84,7 +84,7 @@ func (e *Env) GrowthDue() bool {
 // Survey observes the mount, and brings the record up to date with the space that has arrived.
 func (e *Env) Survey(ctx context.Context, repair bool) (layout.View, error) {
 	v, err := e.Layouts.Layout().Observe(ctx, repair)
-	if e.noteRoom(v, err); err == nil {
+	if e.Prospect.room.Store(err == nil && checkMaximum(e, v, v.Limit.Size) == nil); err == nil {
 		err = e.Volumes.Enlarger.NoteArrived(v.Group)
 	}
 	if err == nil {
@@ -113,7 +113,12 @@ func (e *Env) Start(job state.Job) error {
 // End takes the job off the record. Whatever it bought and did not use is then deleted, for this reason.
 func (e *Env) End(why string) error {
 	return e.Record.Update(func(m *state.Mount) {
-		m.Forgotten = m.Forgotten || m.Job.Kind == api.EventInit && m.Origin == state.Made && m.UUID == ""
+		unmade := m.Job.Kind == api.EventInit && m.Origin == state.Made && m.UUID == ""
+		if unmade && m.Job.Cause.Trigger == state.Declared { // the settings still ask for the mount
+			m.Origin, m.InstanceStore, m.LocalDisks = state.Listed, "", 0
+		} else if unmade {
+			m.Forgotten = true
+		}
 		m.Job = state.Job{}
 		m.Abandon(cmp.Or(why, "it is no longer needed"))
 	})

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"highwater/agent/health"
-	"highwater/agent/layout"
 	"highwater/internal/api"
 )
 
@@ -20,7 +19,7 @@ type Prospect struct {
 	undoing atomic.Bool
 }
 
-// Forget is for a filesystem that has just been resized, and may have no more room.
+// Forget is for a filesystem that has just been resized, and may have no more room. The next survey tells.
 func (p *Prospect) Forget() {
 	p.room.Store(false)
 	p.undoing.Store(false)
@@ -35,7 +34,8 @@ func (e *Env) SpaceComing() bool {
 	case !job.Active(), job.Kind == api.EventGrow:
 		return e.Prospect.room.Load()
 	case job.Kind == api.EventShrink:
-		return e.Prospect.undoing.Load()
+		u := e.Sampler.Usage() // a shrink that has taken no space yet has none to give back
+		return e.Prospect.undoing.Load() && u != nil && u.Size < job.FromSize
 	}
 	return false
 }
@@ -45,9 +45,4 @@ func (e *Env) NoteAttempt(err error, next time.Time) {
 	// The next survey sees a raised maximum, so a growth after that need not wait for the attempt's end.
 	failed := err != nil && (e.Prospect.room.Load() || health.Diagnose(err).Name != atMaximum)
 	e.Prospect.stuck.Store(failed && (!health.IsTransient(err) || time.Until(next) > max(e.Settings().MaxHold, 2*health.TransientWait)))
-}
-
-// noteRoom takes a view, or the error that came instead.
-func (e *Env) noteRoom(v layout.View, err error) {
-	e.Prospect.room.Store(err == nil && checkMaximum(e, v, v.Limit.Size) == nil)
 }

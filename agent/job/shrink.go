@@ -220,7 +220,6 @@ func (s *shrink) Abort(ctx context.Context, why string) (*api.Event, error) {
 // end hands the volumes that have left the group, which is complete, over to be deleted.
 func (s *shrink) end(v layout.View, e *api.Event) (*api.Event, error) {
 	s.Sampler.Set(&v.Usage)
-	s.noteRoom(v, nil)
 	s.Layouts.Shrinker.Reset()
 	s.Clear("slow shrink")
 	err := s.Record.UpdateJob(s.id, func(_ *state.Node, m *state.Mount) error {

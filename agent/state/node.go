@@ -150,7 +150,8 @@ func (n *Node) ResetForClone(creates func(path string) bool) {
 			n.Mounts[path] = &Mount{Origin: Listed}
 			continue
 		}
-		m.Cloned, m.Forgotten, m.CacheFailed, m.From = true, m.Forgotten || !m.Live(), false, ""
+		made := m.Job.Kind == api.EventInit && m.UUID != "" // only the job's end is missing
+		m.Cloned, m.Forgotten, m.CacheFailed, m.From = true, m.Forgotten || !m.Live() && !made, false, ""
 		m.Job, m.Purchases, m.TerminationPending, m.TerminationSet = Job{}, nil, nil, nil
 	}
 }

@@ -44,10 +44,14 @@ func (b *Buyer) Read(ctx context.Context, g lvm.Group) (c Capacity, err error) {
 	if slices.ContainsFunc(attached, b.maybeStale) {
 		b.terminationDue.Send() // which reads again until that is settled
 	}
-	for _, c.Attached = range [][]ebs.Volume{attached, earlier} {
-		if c.Members, err = b.instance.Members(g, c.Attached); err == nil {
-			return c, nil
-		}
+	c.Attached = attached
+	if c.Members, err = b.instance.Members(g, attached); err == nil {
+		return c, nil
+	}
+	// The answer before serves if it has every volume. On Xen, one that it lacks would pass for a disk of unknown origin.
+	if members, lacking := b.instance.Members(g, earlier); lacking == nil && (failure == nil || !b.hasUnknownDisk(g, members)) {
+		c.Attached, c.Members = earlier, members
+		return c, nil
 	}
 	return c, cmp.Or(failure, err)
 }

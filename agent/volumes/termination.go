@@ -109,8 +109,11 @@ func (s shared) outlives(v ebs.Volume) bool {
 // the operator has just asked for it, or the group has a disk that may outlive it.
 func (s shared) mustKeep(g lvm.Group, members []ebs.Volume) bool {
 	asked, ok := s.Node.Record.Get().Kept[g.Name]
-	return ok && state.Age(asked) < Consistent ||
-		slices.ContainsFunc(s.instance.unlisted(g, members), func(pv lvm.PV) bool { return !pv.Local })
+	return ok && state.Age(asked) < Consistent || s.hasUnknownDisk(g, members)
+}
+
+func (s shared) hasUnknownDisk(g lvm.Group, members []ebs.Volume) bool {
+	return slices.ContainsFunc(s.instance.unlisted(g, members), func(pv lvm.PV) bool { return !pv.Local })
 }
 
 // maybeStale says whether delete-on-termination reads as off so soon after we turned it on that the read may be stale.
