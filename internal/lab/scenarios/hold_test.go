@@ -282,7 +282,7 @@ func TestPostgreSQLLoadsThroughAnOutage(t *testing.T) {
 	const rows = 120000
 	load := func() (string, int) {
 		n.Sh(`rm -rf /data/db /data/filler; cp -a /data/blank /data/db`)
-		if out, exit := postgres("pg_ctl", "start", "-l", "/data/db/log", "-o", "-c listen_addresses= -c jit=off -k /tmp"); exit != 0 {
+		if out, exit := postgres("pg_ctl", "start", "-l", "/tmp/postgres.log", "-o", "-c listen_addresses= -c jit=off -k /tmp"); exit != 0 {
 			t.Fatal(out)
 		}
 		n.Cloud.ClearFaults()
@@ -293,7 +293,8 @@ func TestPostgreSQLLoadsThroughAnOutage(t *testing.T) {
 			"-c", fmt.Sprintf("create table t as select i, repeat('x', 1900) s from generate_series(1, %d) i", rows),
 			"-c", "checkpoint", "-c", "select count(*) from t where length(s) = 1900")
 	}
-	if out, exit := load(); exit == 0 || !strings.Contains(out, "No space left on device") {
+	// The process that meets the full disk may not be the client's, so the server's log has the cause.
+	if out, exit := load(); exit == 0 || !strings.Contains(n.Run("cat", "/tmp/postgres.log"), "No space left on device") {
 		t.Fatalf("without a hold: exit %d: %s", exit, out)
 	}
 	n.Sh(`rm /data/filler; : >` + settingsFile + `; systemctl reload highwater-agent`)
