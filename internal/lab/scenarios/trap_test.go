@@ -9,9 +9,11 @@ import (
 )
 
 // shim stands before the real tools in the unit's PATH. It runs /run/trap/TOOL-before or -after once, if there is one.
+// Asking a command for its options does not count.
 const shim = `#!/bin/sh
 tool=${0##*/}; name=$tool
 [ "$tool" = lvm ] && name=$1
+case $2 in --*help) name=help ;; esac
 spring() { [ -e "/run/trap/$name-$1" ] && mv "/run/trap/$name-$1" /run/trap/sprung && . /run/trap/sprung; }
 spring before
 PATH=/usr/sbin:/usr/bin "$tool" "$@"; status=$?
