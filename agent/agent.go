@@ -35,7 +35,6 @@ const (
 type Block interface {
 	layout.Block
 	volumes.Disks
-	sampler.Freezer
 }
 
 // Options is the world that an Agent acts on.
@@ -44,6 +43,7 @@ type Options struct {
 	Settings *settings.Settings
 	Cloud    *ebs.Client
 	Block    Block
+	Freezer  sampler.Freezer
 	// OtherAutoscaler fails if another tool grows the mount at a path.
 	OtherAutoscaler func(path string) error
 	// Record and History hold the agent's state and its events.
@@ -69,7 +69,7 @@ func Start(ctx context.Context, o Options) (*Agent, error) {
 	}
 	a := &Agent{Options: o}
 	a.node = mount.Node{
-		Scope: shared, Instance: volumes.NewInstance(shared, o.Cloud, o.Block, a.table.nudgeAll), Freezer: o.Block, Claiming: wait.NewLock(),
+		Scope: shared, Instance: volumes.NewInstance(shared, o.Cloud, o.Block, a.table.nudgeAll), Freezer: o.Freezer, Claiming: wait.NewLock(),
 		Layouts: &layout.Node{Block: o.Block, OtherAutoscaler: o.OtherAutoscaler, Hibernates: o.Cloud.Hibernates},
 	}
 	a.table.node, a.table.life, a.table.entries = a.node, ctx, map[string]*entry{}

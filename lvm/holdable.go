@@ -14,7 +14,7 @@ import (
 type vital struct{ path, user string }
 
 // CheckHoldable refuses a filesystem that the node itself writes to.
-func (n *Node) CheckHoldable(m Mount) error {
+func (f *Freezer) CheckHoldable(m Mount) error {
 	mounts, err := mountinfo.GetMounts(nil)
 	if err != nil {
 		return err
@@ -23,7 +23,7 @@ func (n *Node) CheckHoldable(m Mount) error {
 	if _, found, _ := topProject(m.Path, own.VFSOptions); found { // each growth reads it, and that waits for a thaw
 		return &Refusal{"its top directory has a project quota, which cannot be read during a freeze", "put the quota on a folder below"}
 	}
-	for _, v := range n.vitalPaths() {
+	for _, v := range f.vitalPaths() {
 		path, err := filepath.EvalSymlinks(v.path)
 		if other := mountOf(mounts, path); err == nil && other.Major == own.Major && other.Minor == own.Minor {
 			return &Refusal{v.user + " writes to it, at " + v.path, "keep more space free there, with min_free"}
@@ -42,7 +42,7 @@ func mountOf(mounts []*mountinfo.Info, path string) (found mountinfo.Info) {
 	return found
 }
 
-func (n *Node) vitalPaths() (list []vital) {
+func (f *Freezer) vitalPaths() (list []vital) {
 	add := func(user string, paths ...string) {
 		for _, path := range paths {
 			if filepath.IsAbs(path) {
@@ -50,10 +50,10 @@ func (n *Node) vitalPaths() (list []vital) {
 			}
 		}
 	}
-	add("the system", "/", "/run", filepath.Dir(n.Fstab))
-	add("the agent", n.StateDir, n.LockDir, "/proc/self/fd/2")
-	add("LVM", n.ConfigDir)
-	if c := n.knownConfig.Load(); c != nil {
+	add("the system", "/", "/run", filepath.Dir(f.Node.Fstab))
+	add("the agent", f.StateDir, f.Node.LockDir, "/proc/self/fd/2")
+	add("LVM", f.Node.ConfigDir)
+	if c := f.Node.knownConfig.Load(); c != nil {
 		for _, key := range []string{"global/locking_dir", "backup/backup_dir", "backup/archive_dir", "log/file"} {
 			add("LVM", c.values[key]...)
 		}
@@ -97,7 +97,7 @@ func flagValue(args []string, flag string) string {
 }
 
 // Unwritten is the most that a freeze would have to write out. The kernel gives only the sum for all filesystems.
-func (n *Node) Unwritten() (int64, error) {
+func (*Freezer) Unwritten() (int64, error) {
 	m, err := mem.VirtualMemory()
 	if err != nil {
 		return 0, err

@@ -8,7 +8,8 @@ import (
 )
 
 func TestTheRootIsNeverHoldable(t *testing.T) {
-	if err := new(Node).CheckHoldable(Mount{Path: "/"}); err == nil || !strings.Contains(err.Error(), "the system writes to it") {
+	f := Freezer{Node: new(Node)}
+	if err := f.CheckHoldable(Mount{Path: "/"}); err == nil || !strings.Contains(err.Error(), "the system writes to it") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -29,22 +29,30 @@ const (
 	lockPatience = time.Second
 )
 
+// Freezer holds the writers of a node's mounts.
+type Freezer struct {
+	Node *Node
+	// StateDir is where the agent writes.
+	StateDir string
+	Holds
+}
+
 // Freeze has a process of its own hold a mount's writers. That process thaws when the limit is up or this one ends.
 // ended is closed once it has gone.
-func (n *Node) Freeze(m Mount, h Hold) (ended <-chan struct{}, err error) {
-	top, err := n.openMount(m)
+func (f *Freezer) Freeze(m Mount, h Hold) (ended <-chan struct{}, err error) {
+	top, err := f.Node.openMount(m)
 	if err != nil {
 		return nil, err
 	}
 	defer top.Close()
 	if h.Path = m.Path; !h.isOf(top) {
 		return nil, fmt.Errorf("%s: %w", m.Device(), ErrNotMounted)
-	} else if err := n.CheckHoldable(m); err != nil {
+	} else if err := f.CheckHoldable(m); err != nil {
 		return nil, err
-	} else if err := os.MkdirAll(string(n.Holds), 0o700); err != nil {
+	} else if err := os.MkdirAll(string(f.Holds), 0o700); err != nil {
 		return nil, err
 	}
-	record, err := os.OpenFile(n.recordOf(m.Path), os.O_RDWR|os.O_CREATE, 0o600)
+	record, err := os.OpenFile(f.recordOf(m.Path), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -62,11 +70,7 @@ func startHolder(h Hold, top, record *os.File) (<-chan struct{}, error) {
 	}
 	_ = json.NewEncoder(in).Encode(h) // a holder that did not get it gives no answer
 	answer, err := bufio.NewReader(out).ReadString('\n')
-	ended := make(chan struct{})
-	go func() {
-		_ = cmd.Wait()
-		close(ended)
-	}()
+	ended := inBackground(cmd.Wait).done
 	if answer = strings.TrimSpace(answer); answer != "" {
 		return nil, errors.New(answer)
 	} else if err != nil {

@@ -30,9 +30,6 @@ type Node struct {
 	Fstab string
 	// ConfigDir holds lvm.conf.
 	ConfigDir string
-	// StateDir is where the agent writes.
-	StateDir string
-	Holds
 	// Observe is told of each command when it ends.
 	Observe func(argv []string, took time.Duration, err error)
 

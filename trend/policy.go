@@ -75,6 +75,9 @@ type Situation struct {
 	Lead time.Duration
 }
 
+// Speed is how fast the volumes can be written on this instance.
+func (s Situation) Speed() float64 { return min(s.Burst, cmp.Or(s.Bandwidth, s.Burst)) }
+
 // Verdict is a Policy's answer.
 type Verdict struct {
 	Trigger Trigger
@@ -115,7 +118,7 @@ func (p Policy) rateReserves(s Situation) (list [4]rateReserve) {
 		list[2] = rateReserve{trigger: Trend, rate: min(s.Peak, cmp.Or(s.Bandwidth, usualBandwidth))}
 	}
 	if p.Fixed {
-		list[1] = rateReserve{trigger: Fixed, rate: min(s.Burst, cmp.Or(s.Bandwidth, s.Burst))}
+		list[1] = rateReserve{trigger: Fixed, rate: s.Speed()}
 	}
 	if p.Fixed && s.Burst > 0 {
 		list[3] = rateReserve{trigger: Fixed, rate: cachedBurst, brief: true}

@@ -134,8 +134,7 @@ func wire(ctx context.Context, log zerolog.Logger, paths Paths) (agent.Options, 
 	_ = os.MkdirAll(paths.State, 0o700) // on a full disk the state lives in memory, and a condition says so
 	node := &lvm.Node{
 		LockDir: filepath.Join(paths.Run, "locks"), Fstab: "/etc/fstab",
-		ConfigDir: "/etc/lvm", StateDir: paths.State, Holds: lvm.HoldsIn(paths.Run),
-		Observe: func(argv []string, took time.Duration, err error) {
+		ConfigDir: "/etc/lvm", Observe: func(argv []string, took time.Duration, err error) {
 			log.Debug().Err(err).Msgf("%s took %s", strings.Join(argv, " "), took.Round(time.Millisecond))
 		},
 	}
@@ -146,7 +145,8 @@ func wire(ctx context.Context, log zerolog.Logger, paths Paths) (agent.Options, 
 			log.Debug().Msgf("called %s %s", action, failure)
 		}),
 		Block: node, OtherAutoscaler: checkOtherAutoscaler,
-		Record: paths.ledger("state"), History: paths.ledger("history"), Metrics: metrics, Log: log,
+		Freezer: &lvm.Freezer{Node: node, StateDir: paths.State, Holds: lvm.HoldsIn(paths.Run)},
+		Record:  paths.ledger("state"), History: paths.ledger("history"), Metrics: metrics, Log: log,
 		Alive: func(summary string) { notify(systemd.SdNotifyWatchdog + "\nSTATUS=" + summary) },
 	}, nil
 }

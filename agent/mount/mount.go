@@ -104,7 +104,7 @@ func (m *Mount) Run(ctx context.Context, retire func() bool) {
 	// These two are not waited for: a reading may hang.
 	go e.Sampler.Run(ctx, func() { m.jobs.interrupter.check(); m.wake.Send(); m.holder.Wake() }, m.Nudge)
 	go m.holder.Run(ctx)
-	defer m.holder.End(lvm.AgentEnded)
+	defer m.holder.Stop()
 
 	inspection := time.NewTicker(inspectEvery)
 	defer inspection.Stop()

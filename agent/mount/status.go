@@ -80,8 +80,10 @@ func (m *Mount) Doctor(ctx context.Context) (checks []api.Check) {
 	}
 	check := api.Check{Name: s.Path, Result: api.Unproven}
 	check.Detail = fmt.Sprintf("%s on %s/%s can grow to %s", s.Filesystem, s.VG, s.LV, layout.DescribeLimit(m.env.Layouts.Limit()))
-	if err := m.holder.Check(); err != nil && s.Usage != nil && m.env.Settings().MaxHold > 0 {
-		check.Detail += " (its writers are never held: " + health.Diagnose(err).Cause + ")"
+	if len(checks) == 0 && !busy && s.Usage != nil && m.env.Settings().MaxHold > 0 {
+		if err := m.holder.Check(); err != nil {
+			check.Detail += " (its writers are never held: " + health.Diagnose(err).Cause + ")"
+		}
 	}
 	switch boot := slices.IndexFunc(s.Conditions, func(c api.Condition) bool { return c.Name == "not-at-boot" }); {
 	case len(checks) > 0:

@@ -24,7 +24,7 @@ const (
 	refusedFor = 2 * time.Second
 )
 
-// Freezer holds a filesystem's writers. lvm.Node is one.
+// Freezer holds a filesystem's writers. lvm.Freezer is one.
 type Freezer interface {
 	Freeze(lvm.Mount, lvm.Hold) (ended <-chan struct{}, err error)
 	Thaw(path string, why lvm.HoldEnd) (last lvm.Hold, ended bool, err error)
@@ -76,7 +76,7 @@ func (h *Holder) Wake() { h.wake.Send() }
 // Run lasts until ctx ends. On a hung mount it never returns, but it takes no reading during a hold.
 func (h *Holder) Run(ctx context.Context) {
 	h.takeOver()
-	defer h.End(lvm.AgentEnded)
+	defer h.Stop()
 	for ctx.Err() == nil {
 		var next <-chan time.Time
 		if after := h.check(); after > 0 {
@@ -94,8 +94,7 @@ func (h *Holder) Run(ctx context.Context) {
 func (h *Holder) takeOver() {
 	defer h.turn.Take()()
 	m := h.sampler.mount
-	last, _, err := h.freezer.Thaw(m.Path, lvm.AgentEnded)
-	m.Report("thaw", api.Critical, health.Rename(err, "thaw-failed", "its writers may still be held: "))
+	last, err := h.thawRecorded(lvm.AgentEnded)
 	h.noteSpent(last)
 	holds := slices.DeleteFunc(m.Node.History.List(m.Path), func(e api.Event) bool {
 		return e.Kind != api.EventHold && e.Kind != api.EventHoldEnded
@@ -181,7 +180,7 @@ func (h *Holder) freeze(u lvm.Usage, s trend.Situation, scarce trend.Resource, l
 	// A freeze first writes out what is cached, and nothing can thaw it meanwhile.
 	if unwritten, err := h.freezer.Unwritten(); err != nil {
 		return err
-	} else if float64(unwritten) > min(s.Burst, cmp.Or(s.Bandwidth, s.Burst))*limit.Seconds() {
+	} else if float64(unwritten) > s.Speed()*limit.Seconds() {
 		return &lvm.Refusal{Reason: "writing out the page cache could take longer than max_hold", Cure: "raise max_hold, or lower vm.dirty_bytes"}
 	}
 	began := time.Now()
@@ -203,16 +202,23 @@ func (h *Holder) thaw(why lvm.HoldEnd) {
 	if h.ended == nil {
 		return
 	}
-	m := h.sampler.mount
-	last, _, err := h.freezer.Thaw(m.Path, why)
-	if m.Report("thaw", api.Critical, health.Rename(err, "thaw-failed", "its writers may still be held: ")); err != nil {
+	last, err := h.thawRecorded(why)
+	if err != nil {
 		return
 	}
 	h.ended, h.thawed = nil, time.Now()
 	h.sampler.held.Store(false)
-	m.Clear("hold")
+	h.sampler.mount.Clear("hold")
 	h.noteSpent(last)
 	h.recordEnd(last)
+}
+
+// thawRecorded ends the hold that the node has on record, if it is in force. A failure is a condition.
+func (h *Holder) thawRecorded(why lvm.HoldEnd) (lvm.Hold, error) {
+	m := h.sampler.mount
+	last, _, err := h.freezer.Thaw(m.Path, why)
+	m.Report("thaw", api.Critical, health.Rename(err, "thaw-failed", "its writers may still be held: "))
+	return last, err
 }
 
 func (h *Holder) noteSpent(last lvm.Hold) {
@@ -230,11 +236,11 @@ func (h *Holder) recordEnd(last lvm.Hold) {
 	h.events.record(api.Event{ID: last.ID + "-end", Kind: api.EventHoldEnded, Seconds: last.Lasted.Seconds(), Message: message})
 }
 
-// End ends a hold, if one is in force, and returns once the history has it.
-func (h *Holder) End(why lvm.HoldEnd) {
+// Stop ends a hold, if one is in force, and returns once the history has it.
+func (h *Holder) Stop() {
 	if h.sampler.held.Load() {
 		defer h.turn.Take()()
-		h.thaw(why)
+		h.thaw(lvm.AgentEnded)
 		h.events.flush()
 	}
 }

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -29,7 +30,7 @@ func (h *holder) step(now, arrives float64, s trend.Situation) {
 	if n := len(h.holds); h.limit == 0 || h.spent != nil || arrives <= now || n > 0 && now < h.holds[n-1].To || s.RunningOut() == "" {
 		return
 	}
-	h.holds = append(h.holds, Hold{now, math.Min(arrives, now+h.limit)})
+	h.holds = append(h.holds, Hold{now, min(arrives, now+h.limit)})
 	if arrives > now+h.limit {
 		h.spent = new(s)
 	}
@@ -40,7 +41,7 @@ func countHolds(r *Result, t Trace, levels []Point, holds []Hold) {
 	cursor := t.Cursor()
 	for _, h := range holds {
 		to := min(h.To, t.Seconds())
-		first, _ := slices.BinarySearchFunc(t, h.From, func(p Point, at float64) int { return int(math.Copysign(1, p.At-at)) })
+		first, _ := slices.BinarySearchFunc(t, h.From, func(p Point, at float64) int { return cmp.Compare(p.At, at) })
 		during := Trace{{h.From, cursor.Used(h.From)}}
 		for i := first; i < len(t) && t[i].At < to; i++ {
 			during = append(during, t[i])

@@ -97,7 +97,7 @@ func (n *Node) spawn() {
 	p := &process{Machine: n.Machine, node: n, stop: stop, died: make(chan struct{})}
 	metrics := agent.NewMetrics()
 	a, err := agent.Start(ctx, agent.Options{
-		Settings: n.settings, Cloud: ebs.New(p.awsConfig(), metrics.ObserveCall), Block: p,
+		Settings: n.settings, Cloud: ebs.New(p.awsConfig(), metrics.ObserveCall), Block: p, Freezer: p,
 		OtherAutoscaler: func(string) error { return nil },
 		Record:          storage{p, &n.record}, History: storage{p, &n.history}, Metrics: metrics, Log: n.Log, Alive: func(string) {},
 	})
