@@ -35,6 +35,7 @@ const (
 type Block interface {
 	layout.Block
 	volumes.Disks
+	MountPoints() ([]string, error)
 }
 
 // Options is the world that an Agent acts on.
@@ -229,6 +230,20 @@ func (a *Agent) summary() string {
 		}
 	}
 	return strings.Join(strings.Fields(strings.Join(parts, "; ")), " ")
+}
+
+// Volumes asks EC2 for the node's volumes, and lists those whose disks are here.
+func (a *Agent) Volumes(ctx context.Context) ([]api.Attached, error) {
+	instance, list := a.node.Instance, []api.Attached{}
+	attached, err := instance.Describe(ctx)
+	for _, v := range attached {
+		if d, found, err := instance.FindDisk(v); err != nil {
+			return nil, err
+		} else if found {
+			list = append(list, api.Attached{Volume: instance.Show(v), Disk: d.Path, Fixed: v.Fixed()})
+		}
+	}
+	return list, err
 }
 
 // History lists the events of one mount, or of all if path is empty, oldest first.

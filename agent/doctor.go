@@ -59,7 +59,33 @@ func (a *Agent) Doctor(ctx context.Context) []api.Check {
 	for _, m := range c.watched {
 		c.checks = append(c.checks, m.Doctor(ctx)...)
 	}
-	return c.checks
+	return append(c.checks, a.checkUnwatched()...)
+}
+
+// checkUnwatched names the filesystems that are nearly full, and that nothing watches.
+func (a *Agent) checkUnwatched() (checks []api.Check) {
+	const nearlyFull = 0.9
+	paths, err := a.Block.MountPoints()
+	if err != nil {
+		return []api.Check{{Name: "unwatched", Result: api.Unproven, Detail: "could not list the filesystems: " + err.Error()}}
+	}
+	for _, path := range paths {
+		found, _ := a.Block.Locate(path) // one that has just gone has no reading either
+		if slices.ContainsFunc(a.table.watched(), func(m *mount.Mount) bool {
+			other, err := a.Block.Locate(m.Scope().Path)
+			return m.Scope().Path == path || err == nil && other.Device() == found.Device() && other.UUID == found.UUID && !other.OnRoot
+		}) {
+			continue
+		}
+		u, err := a.Block.Usage(path)
+		if share := max(float64(u.Used)/float64(u.Size), float64(u.InodesUsed)/float64(max(1, u.Inodes))); err == nil && !u.ReadOnly && share >= nearlyFull {
+			checks = append(checks, api.Check{
+				Name: path, Result: api.Failed, Detail: fmt.Sprintf("it is %.0f%% full, and is not watched", 100*share),
+				Cure: "agentctl scan says whether it can grow, and gives the command",
+			})
+		}
+	}
+	return checks
 }
 
 // checker is one run of the node's checks.
@@ -68,6 +94,8 @@ type checker struct {
 	instance *volumes.Instance
 	tools    error
 	watched  []*mount.Mount
+	// buying are the watched mounts that can gain volumes. With none watched, it is next.
+	buying []*mount.Mount
 	// next stands for a mount to come, under the defaults.
 	next   *mount.Mount
 	checks []api.Check
@@ -75,13 +103,27 @@ type checker struct {
 }
 
 func (a *Agent) newChecker() *checker {
-	return &checker{
-		node: a.node.Scope, instance: a.node.Instance, tools: a.Block.CheckTools(), watched: a.table.watched(), next: mount.New(a.node, "/"),
+	c := &checker{
+		node: a.node.Scope, instance: a.node.Instance, tools: a.Block.CheckTools(), watched: a.table.watched(), next: mount.New(a.node, "/data"),
 	}
+	c.buying = slices.DeleteFunc(slices.Clone(c.watched), func(m *mount.Mount) bool {
+		r := m.Scope().Record.Get()
+		return r.Plain() || r.OneVolume != "" && m.Scope().Settings().Strategy == trend.Modify
+	})
+	if len(c.watched) == 0 {
+		c.buying = []*mount.Mount{c.next}
+	}
+	return c
 }
 
 // add records a check, keeps its condition, and says whether it passed.
 func (c *checker) add(ctx context.Context, name, detail string, err error) bool {
+	optional := append(ebs.ModifyActions(), "CreateTags", "DescribeInstances", "strays")
+	return c.report(ctx, name, detail, err, slices.Contains(optional, strings.TrimPrefix(name, "ec2:")))
+}
+
+// report is add, for a check that is optional if growth goes on without it.
+func (c *checker) report(ctx context.Context, name, detail string, err error, optional bool) bool {
 	check, severity := api.Check{Name: name, Result: api.Passed, Detail: detail}, api.Critical
 	switch kind, observing := ebs.KindOf(err), c.node.ObserveOnly(); {
 	case kind == ebs.Denied && !strings.Contains(name, "Describe") && observing:
@@ -93,8 +135,7 @@ func (c *checker) add(ctx context.Context, name, detail string, err error) bool 
 	case err != nil:
 		p := health.Diagnose(err)
 		check.Result, check.Detail, check.Cure, c.errs = api.Failed, p.Cause, p.Cure, append(c.errs, err)
-		optional := append(ebs.ModifyActions(), "CreateTags", "DescribeInstances", "strays") // growth goes on without these
-		if kind == ebs.Throttled || kind == ebs.NoAnswer || slices.Contains(optional, strings.TrimPrefix(name, "ec2:")) {
+		if kind == ebs.Throttled || kind == ebs.NoAnswer || optional {
 			severity = api.Warning
 		}
 	}
@@ -106,7 +147,9 @@ func (c *checker) add(ctx context.Context, name, detail string, err error) bool 
 }
 
 func (c *checker) run(ctx context.Context) error {
-	c.add(ctx, "tools", "lvm, blkid and wipefs are installed", c.tools)
+	if len(c.buying) > 0 {
+		c.add(ctx, "tools", "lvm, blkid and wipefs are installed", c.tools)
+	}
 	self, err := c.instance.Identify(ctx)
 	if !c.add(ctx, "identity", fmt.Sprintf("%s, %s in %s", self.ID, self.Type, self.Zone), err) {
 		return errors.Join(c.errs...)
@@ -123,10 +166,14 @@ func (c *checker) run(ctx context.Context) error {
 		capacity.Attached, err = c.instance.Cloud.Attached(ctx)
 	}
 	if c.add(ctx, "ec2:DescribeVolumes", "allowed", err) && known {
-		c.checkSlots(capacity)
+		if len(c.buying) > 0 {
+			c.checkSlots(capacity)
+		}
 		c.checkStrays(ctx)
 	}
-	c.checkPermissions(ctx, capacity.Attached)
+	if c.checkEnlarging(ctx, capacity.Attached); len(c.buying) > 0 {
+		c.checkBuying(ctx, capacity.Attached)
+	}
 	// A check that was not made this time, or proved nothing, keeps no condition from an earlier time.
 	c.node.Conditions.Forget("", func(source string) bool {
 		name, ours := strings.CutPrefix(source, "check ")
@@ -173,14 +220,22 @@ func (c *checker) checkStrays(ctx context.Context) {
 	c.add(ctx, "strays", "every volume bought here is in use", err)
 }
 
-func (c *checker) checkPermissions(ctx context.Context, attached []ebs.Volume) {
-	mounts := c.watched
-	if len(mounts) == 0 {
-		mounts = []*mount.Mount{c.next}
+// checkEnlarging is for volumes that are not ours, on which a policy gives no right by their tags.
+func (c *checker) checkEnlarging(ctx context.Context, attached []ebs.Volume) {
+	for _, m := range c.watched {
+		if ids, err := m.DryRunEnlarging(ctx, attached); len(ids) > 0 {
+			c.report(ctx, "ec2:ModifyVolume for "+m.Scope().Path, "allowed on "+strings.Join(ids, ", "), err, slices.Contains(c.buying, m))
+		}
 	}
+	if len(c.buying) == 0 {
+		c.add(ctx, "ec2:DescribeVolumesModifications", "allowed", c.instance.Cloud.ProbeAction(ctx, "DescribeVolumesModifications", madeUpVolume))
+	}
+}
+
+func (c *checker) checkBuying(ctx context.Context, attached []ebs.Volume) {
 	var errs []error
 	var tags, modifies bool
-	for _, m := range mounts {
+	for _, m := range c.buying {
 		s := m.Scope().Settings()
 		errs, tags, modifies = append(errs, m.DryRunPurchase(ctx)), tags || s.InstanceTags, modifies || s.Strategy != trend.Attach
 	}
@@ -223,7 +278,7 @@ func (c *checker) checkCredentials(ctx context.Context) {
 // EC2 does so only after it has accepted a real order.
 func (c *checker) checkDefaultKey(ctx context.Context) {
 	unnamed := func(m *mount.Mount) bool { return m.Scope().Settings().Volume.KMSKey == "" }
-	if c.node.ObserveOnly() || !unnamed(c.next) && !slices.ContainsFunc(c.watched, unnamed) {
+	if c.node.ObserveOnly() || len(c.buying) == 0 || !unnamed(c.next) && !slices.ContainsFunc(c.watched, unnamed) {
 		return
 	}
 	key, err := c.instance.Cloud.DefaultKey(ctx)

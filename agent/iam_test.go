@@ -13,6 +13,7 @@ import (
 	"highwater/internal/api"
 	"highwater/internal/iam"
 	"highwater/internal/lab/fakeaws"
+	"highwater/internal/lab/sim"
 )
 
 func (w *world) enforce(text []byte) *fakeaws.Policy {
@@ -80,6 +81,7 @@ func (w *world) live(settings string) {
 	if len(w.events(api.EventDiscard)) != 1 {
 		w.t.Fatalf("discards: %+v", w.events(api.EventDiscard))
 	}
+	w.passesDoctor() // which now reads the snapshots
 	w.do(api.Command{Verb: api.Keep})
 	if slices.ContainsFunc(w.ours(), func(v fakeaws.Volume) bool { return v.DeleteOnTermination || v.Tags[ebs.TagLifecycle] != ebs.Keep }) {
 		w.t.Fatal("a volume is not kept")
@@ -92,6 +94,15 @@ func (w *world) destroyAll() {
 	w.await("the volumes go", 5*time.Minute, func() bool { return len(w.ours()) == 0 })
 }
 
+// growMarked grows a disk of an operator's, who has tagged it for that.
+func (w *world) growMarked() {
+	w.t.Helper()
+	_, err := w.MountPlain("/marked", fakeaws.VolumeSpec{SizeGiB: 100, Tags: map[string]string{ebs.TagGrow: "true"}}, sim.OnGPT)
+	w.must(err)
+	w.do(api.Command{Verb: api.Adopt, Path: "/marked"})
+	w.do(api.Command{Verb: api.Expand, Path: "/marked", By: 10 * gib})
+}
+
 func TestLifeUnderTheShippedPolicy(t *testing.T) {
 	simulate(t, withCustomerKey(""), func(w *world) {
 		policy := w.enforceShipped("agent.json")
@@ -100,6 +111,7 @@ func TestLifeUnderTheShippedPolicy(t *testing.T) {
 			w.t.Error("it did not grow both ways")
 		}
 		w.destroyAll()
+		w.growMarked()
 		w.justEnough(policy)
 	})
 }
@@ -116,6 +128,7 @@ func TestRecoverUnderTheShippedPolicy(t *testing.T) {
 		time.Sleep(time.Minute)
 		w.passesDoctor()
 		w.destroyAll()
+		w.growMarked()
 		w.justEnough(policy)
 	})
 }
@@ -153,6 +166,8 @@ func TestEachSettingGetsJustItsRights(t *testing.T) {
 					w.must(w.HandMake("/theirs", 1, fakeaws.VolumeSpec{SizeGiB: 100}, 1))
 					w.do(api.Command{Verb: api.Adopt, Path: "/theirs"})
 					w.do(api.Command{Verb: api.Expand, Path: "/theirs", By: 10 * gib})
+				} else if !strings.Contains(settings, "attach") {
+					w.growMarked()
 				}
 				w.justEnough(policy)
 			})

@@ -2,7 +2,6 @@ package ebs
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"regexp"
 	"slices"
@@ -169,19 +168,14 @@ func managedVolumeOf(v types.Volume) ManagedVolume {
 	return h
 }
 
-// pages reads every page. An empty page may not be the last.
 func (a *Account) pages(ctx context.Context, action string, read func(context.Context, *string) (next *string, err error)) error {
-	var token *string
-	for range maxPages {
-		err := a.call(ctx, action, func(ctx context.Context) (err error) {
-			token, err = read(ctx, token)
+	return eachPage(action, func(token *string) (next *string, err error) {
+		err = a.call(ctx, action, func(ctx context.Context) (err error) {
+			next, err = read(ctx, token)
 			return err
 		})
-		if err != nil || aws.ToString(token) == "" {
-			return err
-		}
-	}
-	return &Error{action, NoAnswer, errors.New("the pages do not end")}
+		return next, err
+	})
 }
 
 func (a *Account) call(ctx context.Context, action string, do func(context.Context) error) error {

@@ -18,6 +18,7 @@ type actions struct {
 	DeleteVolume                 action[ec2.DeleteVolumeInput, ec2.DeleteVolumeOutput]
 	DescribeInstances            action[ec2.DescribeInstancesInput, ec2.DescribeInstancesOutput]
 	DescribeInstanceTypes        action[ec2.DescribeInstanceTypesInput, ec2.DescribeInstanceTypesOutput]
+	DescribeSnapshots            action[ec2.DescribeSnapshotsInput, ec2.DescribeSnapshotsOutput]
 	DescribeVolumes              action[ec2.DescribeVolumesInput, ec2.DescribeVolumesOutput]
 	DescribeVolumesModifications action[ec2.DescribeVolumesModificationsInput, ec2.DescribeVolumesModificationsOutput]
 	DetachVolume                 action[ec2.DetachVolumeInput, ec2.DetachVolumeOutput]
@@ -30,7 +31,7 @@ type actions struct {
 func newActions(cfg aws.Config) actions {
 	c := ec2.NewFromConfig(cfg, func(o *ec2.Options) { o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0 })
 	return actions{
-		c.AttachVolume, c.CreateTags, c.CreateVolume, c.DeleteVolume, c.DescribeInstances, c.DescribeInstanceTypes,
+		c.AttachVolume, c.CreateTags, c.CreateVolume, c.DeleteVolume, c.DescribeInstances, c.DescribeInstanceTypes, c.DescribeSnapshots,
 		c.DescribeVolumes, c.DescribeVolumesModifications, c.DetachVolume, c.GetEbsDefaultKmsKeyId, c.ModifyInstanceAttribute, c.ModifyVolume,
 	}
 }

@@ -3,6 +3,7 @@ package ebs
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -62,6 +63,17 @@ func call[In, Out any](ctx context.Context, c *Client, action string,
 		cache.Invalidate()
 	}
 	return nil, &Error{action, kind, err}
+}
+
+// eachPage follows an action's tokens to the end, since an empty page may not be the last.
+func eachPage(action string, read func(token *string) (next *string, err error)) (err error) {
+	var token *string
+	for range maxPages {
+		if token, err = read(token); err != nil || aws.ToString(token) == "" {
+			return err
+		}
+	}
+	return &Error{action, NoAnswer, errors.New("the pages do not end")}
 }
 
 func optional[T comparable](v T) *T {

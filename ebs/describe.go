@@ -3,7 +3,6 @@ package ebs
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -25,8 +24,8 @@ type Volume struct {
 	Created time.Time
 	// Failed means that EBS could not make it, or has lost it.
 	Failed bool
-	// Elsewhere means that another instance holds it.
-	Elsewhere bool
+	// Elsewhere means that another instance holds it, and MultiAttach that several may at once.
+	Elsewhere, MultiAttach bool
 	// Device is its attachment name on this instance, or empty.
 	Device string
 	// Attached means that the attachment to this instance is complete.
@@ -97,18 +96,18 @@ func first(volumes []Volume, err error) (*Volume, error) {
 	return &volumes[0], nil
 }
 
-// describe reads every page, since an empty page may not be the last. Deleted volumes are left out.
+// describe leaves deleted volumes out.
 func (c *Client) describe(ctx context.Context, filter string, value func(Instance) string) ([]Volume, error) {
+	const action = "DescribeVolumes"
 	var volumes []Volume
-	var next *string
 	var instance string
-	for range maxPages {
-		out, err := call(ctx, c, "DescribeVolumes", c.ec2.DescribeVolumes, func(self Instance) *ec2.DescribeVolumesInput {
+	err := eachPage(action, func(token *string) (*string, error) {
+		out, err := call(ctx, c, action, c.ec2.DescribeVolumes, func(self Instance) *ec2.DescribeVolumesInput {
 			instance = self.ID
 			return &ec2.DescribeVolumesInput{
 				Filters:    []types.Filter{{Name: &filter, Values: []string{value(self)}}},
 				MaxResults: aws.Int32(500),
-				NextToken:  next,
+				NextToken:  token,
 			}
 		})
 		if err != nil {
@@ -119,14 +118,15 @@ func (c *Client) describe(ctx context.Context, filter string, value func(Instanc
 				volumes = append(volumes, volumeOf(v, instance))
 			}
 		}
-		if next = out.NextToken; aws.ToString(next) == "" {
-			slices.SortFunc(volumes, func(a, b Volume) int { return strings.Compare(a.ID, b.ID) })
-			volumes = slices.CompactFunc(volumes, func(a, b Volume) bool { return a.ID == b.ID })
-			slices.SortStableFunc(volumes, func(a, b Volume) int { return a.Created.Compare(b.Created) })
-			return volumes, nil
-		}
+		return out.NextToken, nil
+	})
+	if err != nil {
+		return nil, err
 	}
-	return nil, &Error{"DescribeVolumes", NoAnswer, errors.New("the pages do not end")}
+	slices.SortFunc(volumes, func(a, b Volume) int { return strings.Compare(a.ID, b.ID) })
+	volumes = slices.CompactFunc(volumes, func(a, b Volume) bool { return a.ID == b.ID })
+	slices.SortStableFunc(volumes, func(a, b Volume) int { return a.Created.Compare(b.Created) })
+	return volumes, nil
 }
 
 func volumeOf(v types.Volume, instance string) Volume {
@@ -143,7 +143,7 @@ func volumeOf(v types.Volume, instance string) Volume {
 		Tags:    tagMap(v.Tags),
 		Zone:    aws.ToString(v.AvailabilityZone),
 		Created: aws.ToTime(v.CreateTime),
-		Failed:  v.State == types.VolumeStateError,
+		Failed:  v.State == types.VolumeStateError, MultiAttach: aws.ToBool(v.MultiAttachEnabled),
 	}
 	for _, a := range v.Attachments {
 		switch {

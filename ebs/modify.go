@@ -2,7 +2,8 @@ package ebs
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -32,10 +33,9 @@ func (c *Client) Enlarge(ctx context.Context, id string, gib int) error {
 func (c *Client) Modifications(ctx context.Context, ids []string) (map[string]Modification, error) {
 	const action = "DescribeVolumesModifications"
 	latest := map[string]Modification{}
-	var next *string
-	for range maxPages {
+	err := eachPage(action, func(token *string) (*string, error) {
 		out, err := call(ctx, c, action, c.ec2.DescribeVolumesModifications, func(Instance) *ec2.DescribeVolumesModificationsInput {
-			return &ec2.DescribeVolumesModificationsInput{Filters: []types.Filter{{Name: aws.String("volume-id"), Values: ids}}, NextToken: next}
+			return &ec2.DescribeVolumesModificationsInput{Filters: []types.Filter{{Name: aws.String("volume-id"), Values: ids}}, NextToken: token}
 		})
 		if err != nil {
 			return nil, err
@@ -47,16 +47,29 @@ func (c *Client) Modifications(ctx context.Context, ids []string) (map[string]Mo
 				Running: !failed && m.ModificationState != types.VolumeModificationStateCompleted, Failed: failed,
 			}
 		}
-		if next = out.NextToken; aws.ToString(next) == "" {
-			return latest, nil
-		}
+		return out.NextToken, nil
+	})
+	if err != nil {
+		return nil, err
 	}
-	return nil, &Error{action, NoAnswer, errors.New("the pages do not end")}
+	return latest, nil
 }
 
-// Enlargeable says whether a volume's kind allows growth in place. The root volume is never touched.
-func (v Volume) Enlargeable() bool {
-	return v.Spec.Type != "standard" && KernelName(v.Device) != "/dev/xvda"
+// Fixed is why a volume's kind rules out growth in place, or is empty.
+func (v Volume) Fixed() string {
+	switch {
+	case v.Spec.Type == "standard":
+		return "is a magnetic volume, which EC2 cannot enlarge"
+	case v.MultiAttach:
+		return "has Multi-Attach, so other instances may use it"
+	}
+	return ""
+}
+
+// EnlargeStatement is the narrowest IAM statement that lets an instance enlarge a volume.
+func (i Instance) EnlargeStatement(volumeID string) string {
+	arn := strings.TrimSuffix(i.ARN(), "instance/"+i.ID) + "volume/" + volumeID
+	return fmt.Sprintf(`{"Effect": "Allow", "Action": "ec2:ModifyVolume", "Resource": %q}`, arn)
 }
 
 // WorthGiB is the smallest volume worth an attachment slot on a mount of this size: one whose capacity costs as much as its

@@ -29,6 +29,9 @@ const (
 	TagToken = "highwater:token"
 )
 
+// TagGrow is "true" on a volume that an operator's IAM policy lets nodes enlarge. Highwater never sets it.
+const TagGrow = "highwater:grow"
+
 // The values of TagLifecycle.
 const (
 	Scratch = "scratch"

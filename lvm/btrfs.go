@@ -41,8 +41,7 @@ func withBtrfs(path string, read func(btrfs) error) error {
 	}
 	if devices := binary.NativeEndian.Uint64(info[8:]); devices != 1 {
 		return &Refusal{
-			fmt.Sprintf("%s is a btrfs on plain disks or on %d devices, as amazon-ebs-autoscale makes it, and not on one LVM logical volume",
-				path, devices),
+			fmt.Sprintf("%s is a btrfs on %d devices, as amazon-ebs-autoscale makes it", path, devices),
 			"copy the data to a mount made with agentctl init",
 		}
 	}
@@ -70,6 +69,7 @@ func (b btrfs) bytes(name string) int64 {
 }
 
 // btrfsKernelName is for the mount table, where btrfs has a made-up device number and a name that may be out of date.
+// It is empty for a btrfs on several devices.
 func btrfsKernelName(path string) (name string, err error) {
 	err = withBtrfs(path, func(b btrfs) error {
 		devices, err := os.ReadDir(b.sysfs + "devices")
@@ -78,7 +78,15 @@ func btrfsKernelName(path string) (name string, err error) {
 		}
 		return err
 	})
+	if _, several := errors.AsType[*Refusal](err); several {
+		return "", nil
+	}
 	return name, err
+}
+
+func btrfsID(path string) ([]byte, error) {
+	info := make([]byte, 1024)
+	return info[16:32], ioctl(path, btrfsInfo, info)
 }
 
 func btrfsMkfsArgs(_, _ int64) []string { return []string{"-q", "-f", "-K"} }

@@ -40,8 +40,8 @@ func (n *Node) ExtendGroup(ctx context.Context, vg string, disks []Disk) error {
 }
 
 // ResizePV has LVM measure a device again.
-func (n *Node) ResizePV(ctx context.Context, vg string, d Disk) error {
-	return n.change(ctx, vg, "pvresize", d.Path)
+func (n *Node) ResizePV(ctx context.Context, vg, device string) error {
+	return n.change(ctx, vg, "pvresize", device)
 }
 
 // Placement says where an LV's new extents go. The zero value leaves that to LVM, which continues the LV as it ends.

@@ -141,6 +141,21 @@ func wholeDisk(name string) string {
 	return filepath.Base(filepath.Dir(dir))
 }
 
+// DisksUnder lists the disks that a mount's device lies on, through any layers. It needs no root.
+func (n *Node) DisksUnder(m Mount) (disks []Disk) {
+	for names := []string{kernelName(m.Device())}; len(names) > 0 && names[0] != ""; names = names[1:] {
+		disk := wholeDisk(names[0])
+		below, _ := os.ReadDir(filepath.Join(sysBlock, disk, "slaves"))
+		for _, entry := range below {
+			names = append(names, entry.Name())
+		}
+		if d := diskOf(disk); len(below) == 0 && !slices.Contains(disks, d) {
+			disks = append(disks, d)
+		}
+	}
+	return disks
+}
+
 // Content is what a disk holds. The zero value is blank.
 type Content struct {
 	// Noise means that random bytes happen to read as an Atari partition table, which has no magic number.
@@ -231,13 +246,32 @@ func readDirect(device string, offset int64, size int) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	aligned, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	var data []byte
+	err = withAligned(size, func(aligned []byte) error {
+		_, err := f.ReadAt(aligned, offset)
+		data = slices.Clone(aligned)
+		return err
+	})
 	if err != nil {
-		return nil, fmt.Errorf("mmap: %w", err)
-	}
-	defer func() { _ = unix.Munmap(aligned) }()
-	if _, err := f.ReadAt(aligned, offset); err != nil {
 		return nil, err
 	}
-	return append([]byte(nil), aligned...), nil
+	return data, nil
+}
+
+// writeDirect is for a device that was opened with O_DIRECT.
+func writeDirect(device *os.File, offset int64, data []byte) error {
+	return withAligned(len(data), func(aligned []byte) error {
+		copy(aligned, data)
+		_, err := device.WriteAt(aligned, offset)
+		return err
+	})
+}
+
+func withAligned(size int, use func([]byte) error) error {
+	aligned, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	if err != nil {
+		return fmt.Errorf("mmap: %w", err)
+	}
+	defer func() { _ = unix.Munmap(aligned) }()
+	return use(aligned)
 }

@@ -7,6 +7,8 @@ import (
 	"math"
 	"os"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // ext4MkfsArgs reserves no blocks for root, since they would be paid for. The usage type keeps 4 KiB blocks on a small start.
@@ -28,6 +30,15 @@ func ext4MkfsArgs(size, maxSize int64) []string {
 }
 
 func ext4GrowArgs(m Mount) ([]string, error) { return []string{m.Device()}, nil }
+
+// ext4ID is what the kernel folds the UUID into.
+func ext4ID(path string) ([]byte, error) {
+	var st unix.Statfs_t
+	if err := unix.Statfs(path, &st); err != nil {
+		return nil, &os.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	return binary.Append(nil, binary.LittleEndian, st.Fsid.Val)
+}
 
 // ext4Superblock has the offsets of the kernel's ext4.h.
 type ext4Superblock []byte

@@ -1,6 +1,7 @@
 package lvm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,18 +23,30 @@ type filesystem struct {
 	span func(Mount) (int64, error)
 	// limit fails if the filesystem would refuse to grow.
 	limit func(Mount) (Limit, error)
+	// id tells it from others across reboots, and does no I/O.
+	id func(path string) ([]byte, error)
 }
 
 func filesystemOf(name string) (filesystem, error) {
 	switch name {
 	case "xfs":
-		return filesystem{"xfsprogs", "mkfs.xfs", "xfs_growfs", xfsMkfsArgs, xfsGrowArgs, xfsSpan, xfsLimit}, nil
+		return filesystem{"xfsprogs", "mkfs.xfs", "xfs_growfs", xfsMkfsArgs, xfsGrowArgs, xfsSpan, xfsLimit, xfsID}, nil
 	case "ext4":
-		return filesystem{"e2fsprogs", "mkfs.ext4", "resize2fs", ext4MkfsArgs, ext4GrowArgs, ext4Span, ext4Limit}, nil
+		return filesystem{"e2fsprogs", "mkfs.ext4", "resize2fs", ext4MkfsArgs, ext4GrowArgs, ext4Span, ext4Limit, ext4ID}, nil
 	case "btrfs":
-		return filesystem{"btrfs-progs", "mkfs.btrfs", "btrfs", btrfsMkfsArgs, btrfsGrowArgs, btrfsSpan, btrfsLimit}, nil
+		return filesystem{"btrfs-progs", "mkfs.btrfs", "btrfs", btrfsMkfsArgs, btrfsGrowArgs, btrfsSpan, btrfsLimit, btrfsID}, nil
 	}
 	return filesystem{}, &Refusal{fmt.Sprintf("the filesystem %q is not supported", name), "use xfs, ext4 or btrfs"}
+}
+
+// filesystemID is the same for a copy. One that can only be watched goes by its path.
+func filesystemID(m Mount) (string, error) {
+	fs, unsupported := filesystemOf(m.Filesystem)
+	if unsupported != nil {
+		fs.id = func(path string) ([]byte, error) { return []byte(path), nil }
+	}
+	id, err := fs.id(m.Path)
+	return fmt.Sprintf("%s-%x", m.Filesystem, id), err
 }
 
 // journalSize is the journal that mkfs would give the maximum size, within what a small start can spare.
@@ -109,9 +122,7 @@ func (n *Node) Limit(m Mount) (Limit, error) {
 	if err != nil {
 		return Limit{}, err
 	}
-	if err := n.CheckTools(); err != nil {
-		return Limit{}, err
-	} else if err := checkInstalled(MissingTool{fs.growTool, fs.pkg}); err != nil {
+	if err := checkInstalled(MissingTool{fs.growTool, fs.pkg}); err != nil {
 		return Limit{}, err
 	}
 	if m.Filesystem == "xfs" {
@@ -123,6 +134,16 @@ func (n *Node) Limit(m Mount) (Limit, error) {
 	}
 	quota, err := quotaLimit(m)
 	return own.Lower(quota), err
+}
+
+// CheckGrowable is the one check of whether a mount can grow on this node, and how far. limitOf is Node.Limit.
+func CheckGrowable(m Mount, g Group, limitOf func(Mount) (Limit, error)) (LV, Limit, error) {
+	lv, refusal := g.Growable(m.LV)
+	if refusal != nil && len(g.PVs) > 0 { // on no single disk, the filesystem has the better reason
+		return lv, Limit{}, refusal
+	}
+	limit, err := limitOf(m)
+	return lv, limit.Lower(g.Limit()), cmp.Or(err, refusal)
 }
 
 // GrowFilesystem grows a mounted filesystem to fill its device. Meanwhile watch is told whether a freeze holds that up.
@@ -141,7 +162,7 @@ func (n *Node) GrowFilesystem(ctx context.Context, m Mount, watch func(waiting b
 	if err != nil {
 		return err
 	}
-	return n.runWatched(ctx, m.VG, watch, append([]string{fs.growTool}, args...)...)
+	return n.runWatched(ctx, m.Scope(), watch, append([]string{fs.growTool}, args...)...)
 }
 
 func ioctl(dir string, request uintptr, buf []byte) error {

@@ -27,6 +27,13 @@ var ErrNotInFstab = errors.New("it has no line in /etc/fstab")
 // lastingName is udev's link to the logical volume, which outlasts vgrename and lvrename. Unlike the filesystem's UUID,
 // it never leads to a snapshot.
 func (m Mount) lastingName() string {
+	if m.VG == "" {
+		links, _ := filepath.Glob("/dev/disk/by-uuid/*")
+		if i := slices.IndexFunc(links, func(link string) bool { return kernelName(link) == kernelName(m.Plain) }); i >= 0 {
+			return "UUID=" + filepath.Base(links[i])
+		}
+		return m.Plain
+	}
 	if uuid := cmp.Or(uuidOf(kernelName(m.Device())), m.UUID); uuid != "" {
 		return byUUID + uuid
 	}
@@ -49,6 +56,8 @@ func (m Mount) isNamed(source string) bool {
 func (n *Node) CheckBoot(m Mount, lv LV) error {
 	if lv.NotAtBoot != nil {
 		return lv.NotAtBoot
+	} else if m.Path == "/" { // the boot loader names it
+		return nil
 	}
 	table, err := n.readFstab()
 	if err != nil {

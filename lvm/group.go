@@ -36,7 +36,9 @@ type PV struct {
 	Disk Disk
 	// Free is zero where allocation is barred, so it and Used need not add up to Size.
 	Size, Used, Free int64
-	// Unclaimed is what the device has gained since LVM last measured it.
+	// Partition is nil for a whole disk.
+	Partition *Partition
+	// Unclaimed is what the device has gained since LVM last measured it, and what a partition could gain.
 	Unclaimed int64
 	Missing   bool
 	// Local means that it surely ends with the instance, as instance store does.
@@ -47,6 +49,16 @@ type PV struct {
 	Barred, Leaving bool
 	// Layer names what lies between the PV and its disks, such as encryption or RAID, or is empty.
 	Layer string
+	// firstExtent is where its extents begin.
+	firstExtent int64
+}
+
+// Fixed is why it could not use a larger disk, or nil.
+func (pv PV) Fixed() *Refusal {
+	if pv.Partition == nil {
+		return nil
+	}
+	return pv.Partition.Fixed
 }
 
 // LV is a logical volume.
@@ -168,16 +180,25 @@ func (g Group) Usable(stripes int) int64 {
 	return int64(stripes) * free[len(free)-stripes]
 }
 
-// With predicts the group after the disks have joined it or have been measured again, which spares
-// reading LVM in the middle of a growth. LVM refuses an extension if the prediction was too high.
+// With predicts the group after the disks have joined it, which spares reading LVM in the middle of a growth.
+// LVM refuses an extension if the prediction was too high.
 func (g Group) With(disks []Disk) Group {
 	g.PVs, g.Stamp = slices.Clone(g.PVs), 0
 	for _, d := range disks {
 		size := (d.Size - metadataArea) / g.Extent * g.Extent
-		if i := slices.IndexFunc(g.PVs, func(pv PV) bool { return pv.Device == d.Path }); i >= 0 {
-			g.PVs[i] = PV{Device: d.Path, Disk: d, Size: size, Used: g.PVs[i].Used, Free: g.PVs[i].Free + size - g.PVs[i].Size}
-		} else {
+		if !slices.Contains(Devices(g.PVs), d.Path) {
 			g.PVs = append(g.PVs, PV{Device: d.Path, Disk: d, Size: size, Free: size})
+		}
+	}
+	return g
+}
+
+// Claiming predicts the group after these of its physical volumes have taken up their unclaimed space.
+func (g Group) Claiming(pvs []PV) Group {
+	g.PVs, g.Stamp = slices.Clone(g.PVs), 0
+	for i, pv := range g.PVs {
+		if slices.Contains(Devices(pvs), pv.Device) {
+			g.PVs[i].Size, g.PVs[i].Free, g.PVs[i].Unclaimed = pv.Size+pv.Unclaimed, pv.Free+pv.Unclaimed, 0
 		}
 	}
 	return g
@@ -199,18 +220,27 @@ func splitMapperName(name string) (vg, lv string) {
 	return strings.ReplaceAll(vg, "/", "-"), strings.ReplaceAll(lv, "/", "-")
 }
 
-// Limit is the most that LVM can count of one logical volume.
+// Limit is the most that LVM can count of one logical volume, or without LVM, that a table can of its partition.
 func (g Group) Limit() Limit {
+	if g.IsPlain() {
+		if len(g.PVs) == 0 || g.PVs[0].Partition == nil {
+			return unlimited()
+		}
+		const cure = "convert the table to GPT, or copy the data to a mount made with agentctl init"
+		return Limit{Size: g.PVs[0].Partition.Limit, Reason: "its MBR partition table can count no further", Cure: cure}
+	}
 	return Limit{
 		Size: min(g.Extent, 1<<30) * math.MaxUint32, Reason: "LVM can count no more extents of this size",
 		Cure: "copy the data to a mount made with agentctl init",
 	}
 }
 
-// DisksOf gives the disks of physical volumes.
+// DisksOf gives the disks of physical volumes, each once.
 func DisksOf(pvs []PV) (disks []Disk) {
 	for _, pv := range pvs {
-		disks = append(disks, pv.Disk)
+		if !slices.Contains(disks, pv.Disk) {
+			disks = append(disks, pv.Disk)
+		}
 	}
 	return disks
 }

@@ -38,12 +38,13 @@ func TestWithPredictsWhatLVMReports(t *testing.T) {
 	}
 	g.Stamp = 1
 	disks := []Disk{{Path: "/dev/vdc", Size: 2 << 30}, {Path: "/dev/vdd", Size: 1 << 30}}
+	g.PVs[1].Disk, g.PVs[1].Unclaimed, g.PVs[1].firstExtent = disks[0], 1<<30, 0
 	want := []PV{
 		g.PVs[0],
 		{Device: "/dev/vdc", Disk: disks[0], Size: 2044 << 20, Used: 1012 << 20, Free: 1032 << 20},
 		{Device: "/dev/vdd", Disk: disks[1], Size: 1020 << 20, Free: 1020 << 20},
 	}
-	for _, got := range []Group{g.With(disks), g.With(disks).With(disks)} {
+	for _, got := range []Group{g.Claiming(g.PVs[1:]).With(disks), g.With(disks).Claiming(g.PVs[1:]).With(disks).Claiming(g.PVs[1:])} {
 		if !reflect.DeepEqual(got.PVs, want) || got.Stamp != 0 {
 			t.Errorf("got %+v", got)
 		}

@@ -46,7 +46,7 @@ func (f *Freezer) Freeze(m Mount, h Hold) (ended <-chan struct{}, err error) {
 	}
 	defer top.Close()
 	if h.Path = m.Path; !h.isOf(top) {
-		return nil, fmt.Errorf("%s: %w", m.Device(), ErrNotMounted)
+		return nil, fmt.Errorf("%s: %w", m.Path, ErrNotMounted)
 	} else if err := f.CheckHoldable(m); err != nil {
 		return nil, err
 	} else if err := os.MkdirAll(string(f.Holds), 0o700); err != nil {

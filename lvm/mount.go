@@ -1,6 +1,7 @@
 package lvm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -16,11 +17,14 @@ import (
 // ErrNotMounted means that the path is not a mount point.
 var ErrNotMounted = errors.New("nothing is mounted there")
 
-// Mount is a mounted filesystem on a logical volume.
+// Mount is a mounted filesystem.
 type Mount struct {
 	Path, Filesystem string
-	VG, LV           string
-	// UUID names the logical volume across renames and reboots.
+	// VG and LV are empty unless it is on a logical volume. Plain is then its disk or partition, if it has just one.
+	VG, LV, Plain string
+	// OnRoot means that it is another view of the root filesystem, as a bind mount is.
+	OnRoot bool
+	// UUID names the logical volume, or else the filesystem, across renames and reboots.
 	UUID string
 	// Size is that of the device that the kernel has loaded.
 	Size      int64
@@ -33,44 +37,75 @@ type Mount struct {
 	KernelOptions string
 }
 
-// Device is the logical volume's device.
-func (m Mount) Device() string { return DevicePath(m.VG, m.LV) }
+// Device is the filesystem's device. It is empty if that lies on none, or on several.
+func (m Mount) Device() string {
+	if m.VG == "" {
+		return m.Plain
+	}
+	return DevicePath(m.VG, m.LV)
+}
 
-// Locate finds what is mounted at a path, without any I/O or command.
+// Place names what it lies on, for a message.
+func (m Mount) Place() string {
+	if m.VG == "" {
+		return cmp.Or(m.Plain, "no single disk")
+	}
+	return m.VG + "/" + m.LV
+}
+
+// Scope is the name of the lock that its commands share.
+func (m Mount) Scope() string { return cmp.Or(m.VG, "@"+m.UUID) }
+
+// Locate finds what is mounted at a path, without any I/O or command. It takes any filesystem.
 func (n *Node) Locate(path string) (Mount, error) {
-	found, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return m.Mountpoint != path, false })
+	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return m.Mountpoint != path && m.Mountpoint != "/", false })
 	if err != nil {
 		return Mount{}, err
 	}
-	if len(found) == 0 {
+	top := mountOf(mounts, path)
+	if top.Mountpoint != path || top.FSType == "autofs" {
 		return Mount{}, fmt.Errorf("%s: %w", path, ErrNotMounted)
 	}
-	top := found[len(found)-1]
+	m := Mount{Path: path, Filesystem: top.FSType, KernelOptions: top.VFSOptions, OnRoot: path != "/" && sameFilesystem(top, mountOf(mounts, "/"))}
 	name := nameOfNumber(top.Major, top.Minor)
 	if top.FSType == "btrfs" {
-		if name, err = btrfsKernelName(path); errors.Is(err, unix.ENOTTY) {
-			return Mount{}, fmt.Errorf("%s: %w", path, ErrNotMounted) // since a moment ago
-		} else if err != nil {
-			return Mount{}, err
+		name, err = btrfsKernelName(path)
+	}
+	if m.UUID, m.Size = uuidOf(name), sizeOf(name); m.UUID != "" {
+		m.VG, m.LV = splitMapperName(attribute(name, "dm/name"))
+		m.Suspended = attribute(name, "dm/suspended") == "1"
+	} else if err == nil {
+		if m.UUID, err = filesystemID(m); name != "" {
+			m.Plain = "/dev/" + name
 		}
 	}
-	uuid := uuidOf(name)
-	if uuid == "" && top.FSType == "btrfs" {
-		return Mount{}, &Refusal{
-			path + " is a btrfs on plain disks, as amazon-ebs-autoscale makes it, and not an LVM logical volume",
-			"it cannot be taken over, so copy the data to a mount made with agentctl init",
-		}
-	} else if uuid == "" {
-		return Mount{}, &Refusal{
-			fmt.Sprintf("%s is on %s, which is not an LVM logical volume", path, top.Source),
-			"copy the data to a mount made with agentctl init",
-		}
+	if errors.Is(err, unix.ENOTTY) {
+		return Mount{}, fmt.Errorf("%s: %w", path, ErrNotMounted) // since a moment ago
 	}
-	m := Mount{Path: path, Filesystem: top.FSType, UUID: uuid, Size: sizeOf(name), Suspended: attribute(name, "dm/suspended") == "1"}
-	m.VG, m.LV = splitMapperName(attribute(name, "dm/name"))
-	m.KernelOptions = top.VFSOptions
-	_, err = filesystemOf(m.Filesystem)
 	return m, err
+}
+
+// MountPoints has one path for each filesystem that lies on a disk and can be written: its first, unless that shows only a part of it.
+func (n *Node) MountPoints() ([]string, error) {
+	mounts, err := mountinfo.GetMounts(nil)
+	var first []*mountinfo.Info
+	for _, m := range mounts {
+		onDisk := m.FSType == "btrfs" || m.FSType == "zfs" || nameOfNumber(m.Major, m.Minor) != ""
+		if !onDisk || slices.Contains([]string{"squashfs", "iso9660", "erofs"}, m.FSType) || mountOf(mounts, m.Mountpoint).ID != m.ID {
+			continue
+		}
+		switch i := slices.IndexFunc(first, func(other *mountinfo.Info) bool { return sameFilesystem(*other, *m) }); {
+		case i < 0:
+			first = append(first, m)
+		case m.Mountpoint == "/", first[i].Mountpoint != "/" && first[i].Root != "/" && m.Root == "/":
+			first[i] = m
+		}
+	}
+	var paths []string
+	for _, m := range first {
+		paths = append(paths, m.Mountpoint)
+	}
+	return slices.Sorted(slices.Values(paths)), err
 }
 
 // openMount opens a mount's top folder, and makes sure that it is the one meant.
@@ -81,7 +116,7 @@ func (n *Node) openMount(m Mount) (*os.File, error) {
 	}
 	now, err := n.Locate(m.Path)
 	if err == nil && now.UUID != m.UUID {
-		err = fmt.Errorf("%s: %w", m.Device(), ErrNotMounted)
+		err = fmt.Errorf("%s: %w", cmp.Or(m.Device(), m.Path), ErrNotMounted)
 	}
 	if err != nil {
 		top.Close()
@@ -131,6 +166,9 @@ func (n *Node) Usage(path string) (Usage, error) {
 	}
 	if uint32(st.Type) == unix.BTRFS_SUPER_MAGIC {
 		err = withBtrfs(path, func(b btrfs) error { return b.complete(&usage) })
+	}
+	if _, several := errors.AsType[*Refusal](err); several { // Limit refuses a btrfs on several devices; it can still be watched
+		err = nil
 	}
 	return usage, err
 }

@@ -15,11 +15,20 @@ import (
 
 // Read reads a volume group in one call, after any command that is still changing it.
 func (n *Node) Read(ctx context.Context, vg string) (Group, error) {
-	c, err := n.config(ctx)
+	f, err := n.devicesFile(ctx)
+	if err == nil {
+		err = f.tend(ctx)
+	}
 	if err != nil {
 		return Group{}, err
 	}
-	if err := (devicesFile{n, c.devicesFile()}).tend(ctx); err != nil {
+	return n.Describe(ctx, vg)
+}
+
+// Describe is Read for a program that must change nothing, not even LVM's devices file.
+func (n *Node) Describe(ctx context.Context, vg string) (Group, error) {
+	c, err := n.config(ctx)
+	if err != nil {
 		return Group{}, err
 	}
 	disks, err := n.Disks()
@@ -41,6 +50,12 @@ func (n *Node) Read(ctx context.Context, vg string) (Group, error) {
 		disk := wholeDisk(kernelName(pv.Device))
 		pv.Disk, pv.Layer = diskOf(disk), layerOf(disk)
 		pv.Local = pv.InstanceStore || strings.HasPrefix(disk, "loop") || pv.Disk.InstanceStore
+		// A table that cannot be read stops only growth in place.
+		if pv.Partition, err = describePartition(kernelName(pv.Device)); err != nil {
+			pv.Partition, g.Stamp = &Partition{Fixed: &Refusal{err.Error(), "see the kernel's log"}}, 0
+		} else if pv.Partition != nil && !pv.Barred {
+			pv.Unclaimed = max(0, (pv.Partition.Room-pv.firstExtent)/g.Extent*g.Extent-pv.Size)
+		}
 		// LVM may have missed a size that came during its report, so the earlier one counts, and not for long.
 		if j := slices.IndexFunc(disks, func(d Disk) bool { return d.Path == pv.Disk.Path }); j >= 0 && disks[j].Size != pv.Disk.Size {
 			pv.Disk.Size, pv.Unclaimed, g.Stamp = disks[j].Size, 0, 0
@@ -127,7 +142,13 @@ func stamp(g Group, configFiles string) uint64 {
 			return 0
 		}
 		sum.Write(head)
-		fmt.Fprint(sum, sizeOf(kernelName(pv.Device)))
+		name := kernelName(pv.Device)
+		if disk := wholeDisk(name); disk != name {
+			table, _ := readHead("/dev/" + disk) // a failure changes the stamp too
+			sum.Write(table)
+			fmt.Fprint(sum, sizeOf(disk))
+		}
+		fmt.Fprint(sum, sizeOf(name))
 	}
 	for _, lv := range g.LVs { // activation is not in the metadata
 		fmt.Fprint(sum, sizeOf(kernelName(DevicePath(g.Name, lv.Name))) > 0)

@@ -154,7 +154,7 @@ func (all reports) group(nameOf func(major, minor int) string) (Group, error) {
 		g.PVs = append(g.PVs, PV{
 			Device: cmp.Or(devices[pv.Name], pv.Name), Size: pv.Size, Used: used, Free: pv.Free, Barred: barred,
 			Local: hasTag(pv.Tags, instanceStoreTag), InstanceStore: hasTag(pv.Tags, instanceStoreTag), Leaving: hasTag(pv.Tags, leavingTag),
-			Missing:   missing,
+			Missing: missing, firstExtent: pv.Start,
 			Unclaimed: max(0, (pv.Device-pv.Start)/vg.Extent*vg.Extent-pv.Size),
 		})
 	}

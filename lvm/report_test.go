@@ -52,8 +52,8 @@ func TestParseReport(t *testing.T) {
 	want := Group{
 		Name: "data", Extent: 4 << 20,
 		PVs: []PV{
-			{Device: "/dev/vdb", Size: 1020 << 20, Used: 1020 << 20},
-			{Device: "/dev/vdc", Size: 1020 << 20, Used: 1012 << 20, Free: 8 << 20, Unclaimed: 1 << 30},
+			{Device: "/dev/vdb", Size: 1020 << 20, Used: 1020 << 20, firstExtent: 1 << 20},
+			{Device: "/dev/vdc", Size: 1020 << 20, Used: 1012 << 20, Free: 8 << 20, Unclaimed: 1 << 30, firstExtent: 1 << 20},
 		},
 		LVs: []LV{
 			{Name: "one", Size: 1 << 30, Stripes: 1, Segments: []Segment{{}}},

@@ -25,11 +25,14 @@ const lockPoll, watchEvery = 100 * time.Millisecond, 10 * time.Millisecond
 // Node is this machine.
 type Node struct {
 	// LockDir holds a lock per volume group. It must not need disk space, and must outlast the process.
+	// A program that only reads leaves it empty, and waits for nobody.
 	LockDir string
 	// Fstab is the path of the mount table that is read at boot.
 	Fstab string
 	// ConfigDir holds lvm.conf.
 	ConfigDir string
+	// TableDirs each get a copy of a partition table before it is changed.
+	TableDirs []string
 	// Observe is told of each command when it ends.
 	Observe func(argv []string, took time.Duration, err error)
 
@@ -138,25 +141,30 @@ func (n *Node) executeAndTell(lock *os.File, started func(*os.Process), argv ...
 }
 
 func (n *Node) lock(ctx context.Context, scope string) (*os.File, error) {
+	if n.LockDir == "" {
+		return os.Open(os.DevNull)
+	}
 	f, err := os.OpenFile(filepath.Join(n.LockDir, scope+".lock"), os.O_RDONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	for {
-		err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		if err == nil {
-			return f, nil
-		}
-		if errors.Is(err, unix.EWOULDBLOCK) {
-			select {
-			case <-time.After(lockPoll):
-				continue
-			case <-ctx.Done():
-				err = ctx.Err()
-			}
-		}
+	if err := awaitLock(ctx, f); err != nil {
 		f.Close()
 		return nil, fmt.Errorf("wait for an earlier command on %s: %w", scope, err)
+	}
+	return f, nil
+}
+
+func awaitLock(ctx context.Context, f *os.File) error {
+	for {
+		if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
+			return err
+		}
+		select {
+		case <-time.After(lockPoll):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 }
 

@@ -43,15 +43,40 @@ func xfsSpan(m Mount) (int64, error) {
 	return int64(blocks) * int64(blockSize), err
 }
 
+func xfsID(path string) ([]byte, error) {
+	geometry := make([]byte, 112)
+	err := ioctl(path, xfsGeometry, geometry)
+	if errors.Is(err, unix.EIO) {
+		return nil, xfsShutDown(path)
+	}
+	return geometry[64:80], err
+}
+
+func xfsShutDown(path string) *Refusal {
+	return &Refusal{"the XFS at " + path + " has shut down after an error", "see the kernel's log, unmount it, and run xfs_repair"}
+}
+
 func xfsLimit(m Mount) (Limit, error) {
 	flags, _, err := topAttributes(m.Path)
 	switch {
 	case errors.Is(err, unix.EIO):
-		return Limit{}, &Refusal{"the XFS at " + m.Path + " has shut down after an error", "see the kernel's log, unmount it, and run xfs_repair"}
+		return Limit{}, xfsShutDown(m.Path)
 	case err == nil && flags&realtimeInherit != 0:
 		return Limit{}, &Refusal{"the XFS at " + m.Path + " keeps its files on a realtime device", "grow that device by hand"}
 	}
 	return unlimited(), err
+}
+
+// CrashRisk says what a crash just after a growth could do to a mount, or is empty.
+func (n *Node) CrashRisk(m Mount) string {
+	if m.Filesystem != "xfs" || kernelAtLeast(6, 12) {
+		return ""
+	}
+	when := "the moment after"
+	if n.xfsChecksGroupLengths() || !kernelAtLeast(4, 18) {
+		when = "the half minute after"
+	}
+	return "before Linux 6.12, a crash in " + when + " a growth can leave an XFS that only 6.12 or later will mount"
 }
 
 // Checkpoint must follow a growth at once. XFS leaves its new size in the log for half a minute or so, and a

@@ -12,12 +12,13 @@ import (
 // At first boot, the SSM agent's update or unattended-upgrades can hold the package manager's lock.
 func TestUserDataRetriesWhileThePackageLockIsHeld(t *testing.T) {
 	files, _ := filepath.Glob("cloud-init/*") // the pattern is valid
-	for _, file := range append(files, "cloudformation/highwater-node.yaml", "../docs/install.md") {
+	setsUp := regexp.MustCompile(`agentctl (init|adopt) /`)
+	for _, file := range append(files, "cloudformation/highwater-node.yaml", "kubernetes/karpenter-node-class.yaml", "../docs/install.md") {
 		t.Run(filepath.Base(file), func(t *testing.T) {
-			if out, err := runUserData(t, file, "3"); err != nil || !strings.Contains(out, "agentctl init") {
+			if out, err := runUserData(t, file, "3"); err != nil || !setsUp.MatchString(out) {
 				t.Errorf("with a lock that is released: %v\n%s", err, out)
 			}
-			if out, err := runUserData(t, file, "1000"); err == nil || strings.Contains(out, "agentctl init") {
+			if out, err := runUserData(t, file, "1000"); err == nil || setsUp.MatchString(out) {
 				t.Errorf("with a lock that is never released: %v\n%s", err, out)
 			}
 		})
@@ -51,7 +52,7 @@ case "$*" in *.rpm | *.deb) : >installed ;; esac`
 
 	text, err := os.ReadFile(file)
 	check(err)
-	found := regexp.MustCompile("(?ms)^( *)(#!/bin/sh.*?)^(?:runcmd:|Outputs:|--==|```)").FindStringSubmatch(string(text))
+	found := regexp.MustCompile("(?ms)^( *)(#!/bin/sh.*?)(?:^(?:runcmd:|Outputs:|--==|```)|\\z)").FindStringSubmatch(string(text))
 	if found == nil {
 		t.Fatal("there is no script")
 	}

@@ -49,6 +49,15 @@ func (s Situation) runningOut(rate float64, within time.Duration) Resource {
 	return ""
 }
 
+// AboutToFill says whether a growth that is only a last resort can be put off no longer.
+func (s Situation) AboutToFill() bool {
+	const left, mostLeft = 0.03, 4 * gib
+	slow := 2 * Slow(s.Lead).Seconds()
+	return s.Size > 0 && (float64(s.Size-s.Used) < s.Rate*slow+min(left*float64(s.Size), mostLeft)+float64(s.Step) ||
+		s.Inodes > 0 && float64(s.Inodes-s.InodesUsed) < s.InodeRate*slow+left*float64(s.Inodes) ||
+		Policy{Fixed: true, Trend: true}.metadataNeed(s) > 0 || s.RunningOut() != "")
+}
+
 // Eased says whether the filesystem has grown, or its use has fallen, since an earlier moment.
 func (s Situation) Eased(since Situation) bool {
 	return s.Size > since.Size || s.Used < since.Used-leastBytes || s.InodesUsed < since.InodesUsed-leastInodes ||

@@ -12,6 +12,8 @@ const (
 	resolution = 900 * time.Millisecond
 	// window is how far back a Meter looks.
 	window = time.Minute
+	// meanOver is the time constant of the mean rate.
+	meanOver = 10 * time.Minute
 	// recent is the number of intervals whose median is the present rate.
 	recent = 5
 	// outliers is the number of intervals that one jump can spread over.
@@ -37,6 +39,7 @@ type Meter struct {
 	// peaks are the highest rates of this day and of the one before.
 	peaks [2]float64
 	day   time.Duration
+	mean  float64
 }
 
 // Add records a reading. A time that runs backwards, or a gap longer than the window, starts afresh.
@@ -57,6 +60,7 @@ func (m *Meter) Add(at time.Duration, value int64) {
 	m.at, m.value = at, value
 	m.step = m.repeated()
 	m.rate = max(m.present()-m.churn(), m.sustained())
+	m.mean += (m.rate - m.mean) * elapsed.Seconds() / meanOver.Seconds()
 	if day := at / (24 * time.Hour); day != m.day {
 		m.day, m.peaks = day, [2]float64{0, m.peaks[0]}
 	}
@@ -68,6 +72,9 @@ func (m *Meter) Peak() float64 { return max(m.peaks[0], m.peaks[1]) }
 
 // Rate is the rise per second. It is never negative.
 func (m *Meter) Rate() float64 { return m.rate }
+
+// Mean is a moving average of the Rate.
+func (m *Meter) Mean() float64 { return m.mean }
 
 // Step is the largest rise within a second that the last minute has seen several times.
 func (m *Meter) Step() int64 { return int64(m.step) }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 )
 
@@ -17,8 +16,6 @@ const (
 	autoDamping   = 6
 	// lastChangeStep is the least that the last modification before EC2's rate limit adds, as a share of the mount.
 	lastChangeStep = 0.5
-	// modifyOnlyStep is the most that this modification adds under the strategy Modify.
-	modifyOnlyStep = 3
 	// maxVolumeShare is the share of a shrinking mount above which a volume is not enlarged, since emptying it would take too long.
 	// The rule is dropped when only lastSlots are left.
 	maxVolumeShare = 0.25
@@ -64,15 +61,10 @@ type Room struct {
 	Strategy Strategy
 	// Ready are the volumes that can be grown in place now. A set is listed once, by the size of one stripe.
 	Ready []Volume
-	// Rate is the present fill rate, in bytes per second.
-	Rate float64
+	// Rate is the present fill rate, and MeanRate that of the last minutes, in bytes per second.
+	Rate, MeanRate float64
 	// Shrinks says that the mount gives space back by itself, so space should be cheap to give back.
 	Shrinks bool
-}
-
-// Volume is one that can be grown in place, up to MaxGiB.
-type Volume struct {
-	GiB, MaxGiB int
 }
 
 // Purchase is Count new volumes of GiB each or, in place, GiB more on each of the Count stripes of the
@@ -124,6 +116,8 @@ func (r Room) step() int64 {
 	case r.Size <= 0:
 		return 0
 	case !r.modifies():
+	case r.Strategy == Modify && ready > 0:
+		return r.lastingStep()
 	case r.sets() > 0:
 		moves, damping = 2*r.sets()+ready, autoDamping // a new volume can be changed at once
 	case ready == 1:
@@ -137,9 +131,6 @@ func (r Room) step() int64 {
 // lastChange is a step that lasts, at the present rate, until EC2 takes another change.
 func (r Room) lastChange() int64 {
 	size, limit := float64(r.Size), float64(r.Max)
-	if r.Strategy == Modify {
-		limit = modifyOnlyStep * size
-	}
 	step := lastChangeStep * size
 	for step < limit && step < r.Rate*max(ChangeWindow/MaxChanges, Cooldown(r.Ready[0].GiB+int(step/gib)/r.width())).Seconds() {
 		step *= 1.1
@@ -154,8 +145,13 @@ func (r Room) inPlace(need int64) (Purchase, bool) {
 		return Purchase{}, false
 	}
 	fits := func(v Volume) int { return min(add, v.MaxGiB-v.GiB) }
-	best := slices.MinFunc(r.Ready, func(a, b Volume) int { return cmp.Or(fits(b)-fits(a), a.GiB-b.GiB) })
-	p := Purchase{Count: r.width(), GiB: fits(best), InPlace: true, Volume: slices.Index(r.Ready, best)}
+	best := 0
+	for i, v := range r.Ready {
+		if cmp.Or(fits(r.Ready[best])-fits(v), v.GiB-r.Ready[best].GiB) < 0 {
+			best = i
+		}
+	}
+	p := Purchase{Count: r.width(), GiB: fits(r.Ready[best]), InPlace: true, Volume: best}
 	return p, p.GiB == add || p.GiB > 0 && r.sets() == 0
 }
 

@@ -50,7 +50,11 @@ type Policy struct {
 	MaxUsed, MaxInodesUsed float64
 	// MinFree is in bytes. On a filesystem under twice this size, half is kept free.
 	MinFree int64
+	// MaxHeadroom is the largest share of the filesystem that is kept free for a burst that is only possible. Zero means half.
+	MaxHeadroom float64
 }
+
+func (p Policy) headroom() float64 { return cmp.Or(p.MaxHeadroom, 0.5) }
 
 // Default keeps use under the 90% at which YARN and Trino stop using a disk.
 func Default() Policy {
@@ -66,6 +70,8 @@ type Situation struct {
 	MetadataUsed, MetadataFree int64
 	// Rate, InodeRate and MetadataRate are per second.
 	Rate, InodeRate, MetadataRate float64
+	// MeanRate is the Rate of about the last ten minutes.
+	MeanRate float64
 	// Burst is what the volumes can sustain, Peak the highest rate seen lately, and Bandwidth, if known, the
 	// most that the instance can write. A writer could reach these from rest.
 	Burst, Peak, Bandwidth float64
@@ -138,7 +144,7 @@ func (p Policy) Check(s Situation) Verdict {
 	for _, t := range rateReserves {
 		underLimit, underEnd := t.writes(s.Lead)
 		if !t.actual {
-			underLimit, underEnd = min(underLimit, maxReserve*limit), min(underEnd, size/2)
+			underLimit, underEnd = min(underLimit, maxReserve*limit), min(underEnd, size*p.headroom())
 		}
 		if near := used+underLimit >= limit; v.Trigger == "" && t.rate > 0 && (near || used+underEnd >= size) {
 			v.Trigger, v.Rate, v.Full = t.trigger, t.rate, !near
@@ -172,7 +178,7 @@ func (p Policy) sizeToLast(used float64, rateReserves [4]rateReserve, lead time.
 		soon, slowly := t.writes(lead)
 		limit, end := used+soon, used+slowly
 		if !t.actual {
-			limit, end = min(limit, used/(1-maxReserve)), min(end, 2*used)
+			limit, end = min(limit, used/(1-maxReserve)), min(end, used/(1-p.headroom()))
 		}
 		size = max(size, p.sizeFor(limit), end)
 	}

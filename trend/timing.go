@@ -25,14 +25,3 @@ func Lead(seen []time.Duration) time.Duration {
 
 // Stall is how long to wait for a growth in place before attaching a volume instead.
 func Stall(lead time.Duration) time.Duration { return max(lead, 20*time.Second) }
-
-// EC2's limits on growing one volume in place.
-const (
-	MaxChanges   = 4
-	ChangeWindow = 24 * time.Hour
-)
-
-// Cooldown is about how long a volume takes no other change after one that left it at this size.
-func Cooldown(sizeGiB int) time.Duration {
-	return max(5*time.Minute, 6*time.Hour/1024*time.Duration(sizeGiB))
-}

@@ -133,7 +133,7 @@ func wire(ctx context.Context, log zerolog.Logger, paths Paths) (agent.Options, 
 	}
 	_ = os.MkdirAll(paths.State, 0o700) // on a full disk the state lives in memory, and a condition says so
 	node := &lvm.Node{
-		LockDir: filepath.Join(paths.Run, "locks"), Fstab: "/etc/fstab",
+		LockDir: filepath.Join(paths.Run, "locks"), Fstab: "/etc/fstab", TableDirs: []string{paths.Run, paths.State},
 		ConfigDir: "/etc/lvm", Observe: func(argv []string, took time.Duration, err error) {
 			log.Debug().Err(err).Msgf("%s took %s", strings.Join(argv, " "), took.Round(time.Millisecond))
 		},

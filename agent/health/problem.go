@@ -98,7 +98,7 @@ func classify(err error) (p Problem, cause string) {
 	case errors.Is(err, trend.ErrNoSlots):
 		p.Name, p.Cure = "no-slots", "detach a volume or a network interface, or use an instance type with more slots"
 	case errors.Is(err, trend.ErrNoneReady):
-		p.Name, p.Cure = "cannot-modify", "wait for EC2 to allow another change, or set strategy to auto so that volumes are attached"
+		p.Name, p.Cure = "cannot-modify", "wait for EC2 to allow another change; on LVM, strategy auto attaches a volume meanwhile"
 	case errors.Is(err, context.Canceled):
 		p.Name, p.Cause, p.Cure = "stopping", "the agent is stopping", "it takes the work up again when it starts"
 	}

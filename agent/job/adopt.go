@@ -2,9 +2,10 @@ package job
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 
 	"highwater/agent/layout"
 	"highwater/agent/state"
@@ -12,41 +13,40 @@ import (
 	"highwater/lvm"
 )
 
-// Adopt begins to watch what is mounted at the path. It has no event if that is watched already.
-func Adopt(ctx context.Context, e *Env, cmd api.Command) (*api.Event, error) {
-	if _, err := e.SettingsWith(cmd.Settings); err != nil {
-		return nil, err
-	}
-	m := e.Record.Get()
+// Adopt begins to watch what PlanAdoption has found. It has no event if that is watched already.
+func Adopt(ctx context.Context, e *Env, a Adoption) (*api.Event, error) {
 	found, err := e.Layouts.Find()
-	if errors.Is(err, lvm.ErrNotMounted) {
-		return nil, fmt.Errorf("%s is not a mount point: adopt takes a mounted logical volume, and init makes a new one", e.Path)
-	} else if err != nil {
+	switch job := e.Record.Job(); {
+	case err != nil:
 		return nil, err
-	} else if err := CheckShrinkFlag(e, cmd, found.Filesystem, m.InstanceStore); err != nil {
+	case found.UUID != a.found.UUID || a.watched && !watchedAlready(e, found):
+		return nil, fmt.Errorf("%s has changed meanwhile: run this again", e.Path)
+	case watchedAlready(e, found):
+		return nil, StoreSettings(e, a.record.Settings)
+	case job.Active():
+		return nil, fmt.Errorf("%w, or use agentctl forget", Busy(e.Path, job))
+	}
+	if err := e.finishCleanup(ctx); err != nil {
 		return nil, err
 	}
-	if !m.Forgotten && m.UUID == found.UUID && m.Origin != state.Listed {
-		return nil, StoreSettings(e, cmd.Settings)
-	} else if m.Job.Active() {
-		return nil, fmt.Errorf("%w, or use agentctl forget", Busy(e.Path, m.Job))
-	} else if err := e.finishCleanup(ctx); err != nil {
-		return nil, err
-	} else if err := e.Layouts.CheckAdoptable(ctx, found); err != nil {
-		return nil, err
-	}
-	size, err := takeOver(ctx, e, state.Mount{Origin: state.Adopted, Settings: cmd.Settings}, found)
+	size, err := takeOver(ctx, e, a.record, found)
 	if err != nil {
 		return nil, err
 	}
-	const format = "watching %s of %s on %s/%s, which grows to at most %s"
-	message := fmt.Sprintf(format, size, found.Filesystem, found.VG, found.LV, layout.DescribeLimit(e.Layouts.Limit()))
+	sentences := []string{fmt.Sprintf("watching %s of %s on %s", size, found.Filesystem, found.Place())}
+	grows := true
 	for _, c := range e.Node.Conditions.Of(e.Path) {
-		if c.Name == "cannot-attach" || c.Name == "not-at-boot" {
-			message += fmt.Sprintf(". But %s; %s", c.Cause, c.Cure)
+		if grows = grows && c.Name != "cannot-grow"; slices.Contains([]string{"cannot-grow", "cannot-attach", "not-at-boot"}, c.Name) {
+			a.notes = append(a.notes, fmt.Sprintf("But %s; %s", c.Cause, c.Cure))
 		}
 	}
-	return e.Publish(api.Event{Kind: api.EventAdopt, To: size, Message: message}), nil
+	if grows {
+		sentences[0] += ", which grows to at most " + layout.DescribeLimit(e.Layouts.Limit())
+	}
+	if risk := e.Layouts.CrashRisk(); risk != "" && grows {
+		a.notes = append(a.notes, "Note that "+risk)
+	}
+	return e.Publish(api.Event{Kind: api.EventAdopt, To: size, Message: strings.Join(append(sentences, a.notes...), ". ")}), nil
 }
 
 // takeOver puts a mounted filesystem on record, and returns its size.
@@ -67,21 +67,6 @@ func takeOver(ctx context.Context, e *Env, m state.Mount, found lvm.Mount) (api.
 	}
 	e.Sampler.Set(u)
 	return api.Size(u.Size), nil
-}
-
-// Inspect reports what would stop a growth, before one is needed.
-func Inspect(ctx context.Context, e *Env, repair bool) {
-	var err error
-	if m := e.Record.Get(); !m.Forgotten && (!m.Job.Active() || m.Job.Kind == api.EventGrow) {
-		var v layout.View
-		if v, err = e.Survey(ctx, repair); err == nil {
-			e.Layouts.ReportRisks(v)
-			e.Volumes.Enlarger.ReportStalled(ctx, v.Group)
-		}
-	}
-	if ctx.Err() == nil {
-		e.Report("layout", api.Critical, err)
-	}
 }
 
 // StoreSettings adds a command's flags to the mount's settings on record.

@@ -94,7 +94,7 @@ func (g *growth) acquire(ctx context.Context, v layout.View, job state.Job) ([]l
 	if _, err := g.record(ctx, true); err != nil {
 		return nil, err
 	} else if !g.awaiting() {
-		if err := order(ctx, g.Env, v, job); err != nil {
+		if err := order(ctx, g.Env, v, job); err != nil || !g.awaiting() {
 			return nil, err
 		}
 	}
@@ -163,7 +163,18 @@ func (g *growth) event(job state.Job) *api.Event {
 	if len(added) > 0 {
 		means = append(means, "by adding "+strings.Join(added, ", "))
 	}
-	how := cmp.Or(strings.Join(means, " and "), "from free space in the volume group")
+	how := cmp.Or(strings.Join(means, " and "), "from "+spareSpace(g.Env))
 	e.Message = fmt.Sprintf("grew from %s to %s %s (%s: %s)", e.From, e.To, how, job.Cause.Trigger, job.Cause.Reason)
+	if job.LastResort && len(added) > 0 {
+		e.Message += ". It was about to fill, and now lies on several volumes, so a snapshot of one no longer restores it: " + volumes.SnapshotAsASet
+	}
 	return e
+}
+
+// spareSpace words the space that a growth need not buy.
+func spareSpace(e *Env) string {
+	if e.Record.Get().Plain() {
+		return "free space on its volume"
+	}
+	return "free space in the volume group"
 }

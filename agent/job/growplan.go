@@ -3,11 +3,13 @@ package job
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"highwater/agent/health"
 	"highwater/agent/layout"
 	"highwater/agent/plan"
 	"highwater/agent/state"
+	"highwater/ebs"
 	"highwater/internal/api"
 	"highwater/trend"
 )
@@ -69,6 +71,7 @@ func PlanExpand(e *Env, v layout.View, cmd api.Command) (state.Job, error) {
 }
 
 // Sweep starts a growth onto any volume that was bought for the group, and that the record has lost.
+// Of a group with volumes that are not ours, it also reads the snapshots.
 func Sweep(ctx context.Context, e *Env) error {
 	// A growth from free extents needs no EC2, and must not wait long for it.
 	ctx, cancel := context.WithTimeout(ctx, health.TransientWait)
@@ -81,6 +84,13 @@ func Sweep(ctx context.Context, e *Env) error {
 		return err
 	}
 	found, err := e.Volumes.Buyer.FindUnused(ctx, v.Group, v.LV.Stripes)
+	foreign := func(v ebs.Volume) bool { return !e.Instance.Made(v) }
+	if known, _ := e.Volumes.Buyer.Known(v.Group); err == nil && len(found) == 0 && slices.ContainsFunc(known.Members, foreign) {
+		unanswered := e.Volumes.Backups.Read(ctx, known.Members)
+		if e.Volumes.Backups.ReportRisk(v.Group); health.IsTransient(unanswered) {
+			err = unanswered
+		}
+	}
 	if len(found) > 0 {
 		job := growthOf(v, v.Paid(), api.Cause{Trigger: state.Recovery, Reason: "a volume bought earlier was not in use"})
 		for _, p := range found {

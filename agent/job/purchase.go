@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"highwater/agent/health"
 	"highwater/agent/layout"
@@ -18,7 +19,11 @@ import (
 	"highwater/trend"
 )
 
-const atMaximum = "at-maximum"
+const (
+	atMaximum = "at-maximum"
+	// deferFor is how long a mount that should stay on one volume waits before it asks EC2 again, unless it is about to fill.
+	deferFor = 5 * time.Minute
+)
 
 // purchase sizes what one job buys, from the mount as it is and what EC2 says.
 type purchase struct {
@@ -32,6 +37,8 @@ type purchase struct {
 	ready [][]ebs.Volume
 	// unknown is why others may be ready too.
 	unknown error
+	// guard is why a volume is attached only as a last resort, or is empty.
+	guard string
 }
 
 // readPurchase asks EC2, and changes nothing.
@@ -45,6 +52,14 @@ func readPurchase(ctx context.Context, e *Env, v layout.View, job state.Job) (p 
 	growing := job.Kind == api.EventGrow
 	if growing {
 		p.strategy, p.ready, p.unknown = e.Volumes.Enlarger.Ready(ctx, job, v.Group, p.capacity.Members, v.LV.Stripes, p.spec)
+	}
+	if growing && e.Volumes.Backups.Guards(v.Group, p.capacity.Members) {
+		_ = e.Volumes.Backups.Read(ctx, p.capacity.Members) // without an answer, the guard holds
+		e.Volumes.Backups.ReportRisk(v.Group)
+		p.guard = e.Volumes.Backups.Guard(v.Group, p.capacity.Members)
+	}
+	if v.Group.IsPlain() {
+		return p, nil
 	}
 	// A growth does without the tags, and its volume then takes after the others. The first has none to take after.
 	if p.capacity.InstanceTags, err = e.Volumes.Buyer.ReadInstanceTags(ctx); err != nil && growing {
@@ -65,6 +80,12 @@ func order(ctx context.Context, e *Env, v layout.View, job state.Job) error {
 	}
 	defer e.Instance.Ordering.Take()()
 	size, err := p.size()
+	if job.Automatic() && isGuarded(err) {
+		e.Sampler.Defer(deferFor) // so the job is no longer needed
+		return nil
+	} else if err == nil && p.guard != "" && !size.InPlace {
+		err = e.Record.UpdateJob(job.ID, func(_ *state.Node, m *state.Mount) error { m.Job.LastResort = true; return nil })
+	}
 	if err != nil {
 		return err
 	}
@@ -86,19 +107,20 @@ func order(ctx context.Context, e *Env, v layout.View, job state.Job) error {
 
 // mount describes the mount to the planner.
 func (p purchase) mount() plan.Mount {
-	v, record := p.view, p.env.Node.Record.Get()
+	v, record, now := p.view, p.env.Node.Record.Get(), p.env.Sampler.Situation(p.view.Usage)
 	// A stalled change is no help now, but it may still arrive, and must not take the mount past its maximum then.
 	_, pending := record.Pending(v.Group)
 	m := plan.Mount{
 		Settings: p.env.Settings(), Spec: p.spec, Paid: v.Paid() + pending, Max: v.Limit.Size - v.Stranded(), Stripes: v.LV.Stripes,
 		Volumes: len(p.capacity.Members), FreeSlots: p.capacity.FreeSlots(record), Strategy: p.strategy,
-		Rate: p.env.Sampler.Situation(v.Usage).Rate, CanShrink: p.env.Layouts.Shrinker.Check(v.Group) == nil,
+		Rate: now.Rate, MeanRate: now.MeanRate, CanShrink: p.env.Layouts.Shrinker.Check(v.Group) == nil,
 	}
 	if v.Group.NoNewDisks != nil {
 		m.FreeSlots = 0
 	}
 	for _, set := range p.ready {
-		m.Ready = append(m.Ready, set[0])
+		described, _ := p.env.Volumes.Enlarger.Describe(set[0], v.Group)
+		m.Ready = append(m.Ready, described)
 	}
 	for _, other := range record.Mounts {
 		for _, bought := range other.Wanted() {
@@ -106,14 +128,34 @@ func (p purchase) mount() plan.Mount {
 				m.Volumes++
 			}
 		}
-		if p.job.Automatic() && !other.Forgotten { // a trigger's steps leave the maximum within reach of this mount's share of the slots
+		if p.job.Automatic() && !other.Forgotten && !other.Plain() { // a trigger's steps leave the maximum within reach of this mount's share of the slots
 			m.Sharers++
 		}
 	}
 	return m
 }
 
-func (p purchase) size() (size trend.Purchase, err error) {
+func isGuarded(err error) bool { return err != nil && health.Diagnose(err).Name == volumes.OneVolume }
+
+// size is in place for a guarded mount, unless that is impossible now and the mount is about to fill.
+func (p purchase) size() (trend.Purchase, error) {
+	if p.guard == "" {
+		return p.sizeByStrategy()
+	}
+	inPlace := p
+	inPlace.strategy = trend.Modify
+	size, err := inPlace.sizeByStrategy()
+	switch {
+	case err == nil || health.Diagnose(err).Name == atMaximum:
+		return size, err
+	case p.job.Automatic() && p.env.Sampler.Situation(p.view.Usage).AboutToFill():
+		return p.sizeByStrategy()
+	}
+	cause := fmt.Sprintf("%s cannot grow in place now, and stays on one volume because %s", p.env.Path, p.guard)
+	return size, health.Fault(volumes.OneVolume, cause, "see agentctl status; with strategy set to auto, a volume is attached")
+}
+
+func (p purchase) sizeByStrategy() (size trend.Purchase, err error) {
 	v, m := p.view, p.mount()
 	need := p.job.Target - v.Paid() - v.Slack()
 	if v.Group.Extent >= api.GiB { // a volume gives only whole extents, and its label takes one
@@ -134,6 +176,8 @@ func (p purchase) size() (size trend.Purchase, err error) {
 		return size, nil
 	case p.unknown != nil && len(p.ready) == 0 && !errors.Is(err, trend.ErrAtMaximum) && health.IsTransient(p.unknown):
 		return size, p.unknown
+	case errors.Is(err, trend.ErrNoneReady):
+		err = cmp.Or(p.env.Volumes.Enlarger.CheckAny(v.Group, p.capacity.Members), err)
 	case noSlots && v.Group.NoNewDisks != nil:
 		err = v.Group.NoNewDisks
 	case noSlots && m.Capped():
@@ -173,7 +217,7 @@ func explainMaximum(e *Env, v layout.View, err error) error {
 // DescribeGrowth says what a growth would do, and changes nothing.
 func DescribeGrowth(ctx context.Context, e *Env, v layout.View, job state.Job) (string, error) {
 	spare := v.Spare(job.Target)
-	local := fmt.Sprintf("use %s of free space in the volume group, and ", api.Size(spare))
+	local := fmt.Sprintf("use %s of %s, and ", api.Size(spare), spareSpace(e))
 	if spare == 0 {
 		local = ""
 	} else if job.Automatic() || v.Reach(job.Target) >= job.Target-v.Slack() {
@@ -187,7 +231,9 @@ func DescribeGrowth(ctx context.Context, e *Env, v layout.View, job state.Job) (
 		return "", err
 	}
 	size, err := p.size()
-	if size.InPlace {
+	if job.Automatic() && isGuarded(err) {
+		return local + "wait until it is about to fill, since " + health.Diagnose(err).Cause, nil
+	} else if size.InPlace {
 		set := p.ready[size.Volume]
 		cost := float64(len(set)) * (set[0].Spec.MonthlyCost(size.GiB) - set[0].Spec.MonthlyCost(0))
 		return fmt.Sprintf("%senlarge %s by %d GiB for $%.2f a month", local, strings.Join(volumes.IDs(set), ", "), size.GiB, cost), err

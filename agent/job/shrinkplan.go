@@ -45,29 +45,31 @@ func roomOn(set []lvm.PV, stripes int) (room int64) {
 	return room
 }
 
-// Spare is the space on our volumes that the present use does not need, at their mean price.
+// Spare is the space on a mount's volumes that the present use does not need, at their mean price.
 func Spare(e *Env, g lvm.Group, u lvm.Usage, members []api.Volume) *api.Spare {
 	lv, ok := g.LV(e.Record.Get().LV)
 	if !ok {
 		return nil
 	}
-	s := &api.Spare{Automatic: e.Settings().Shrink}
-	if err := e.Layouts.Shrinker.Check(g); err != nil {
-		s.Blocked, s.Automatic = health.Diagnose(err).Cause, false
-	}
-	var ours int64
+	var all, ours int64
 	var cost float64
 	for _, v := range members {
-		if v.Ours {
-			ours, cost = ours+int64(v.GiB), cost+v.MonthlyCost
+		if all, cost = all+int64(v.GiB), cost+v.MonthlyCost; v.Ours {
+			ours += int64(v.GiB)
 		}
 	}
 	size := u.Size
 	if len(g.LVs) == 1 {
-		size += g.WithoutInstanceStore(lv).Usable(e.Layouts.Stripes(g))
+		size += g.Claiming(g.PVs).WithoutInstanceStore(lv).Usable(e.Layouts.Stripes(g))
 	}
-	if gib := min(ours, (size-leastSize(e, u))/api.GiB); gib > 0 {
-		s.Bytes, s.MonthlyCost = api.Size(gib*api.GiB), cost*float64(gib)/float64(ours)
+	s, gib := &api.Spare{Automatic: e.Settings().Shrink && ours > 0}, max(0, min(all, (size-leastSize(e, u))/api.GiB))
+	if gib > 0 {
+		s.Bytes, s.MonthlyCost = api.Size(gib*api.GiB), cost*float64(gib)/float64(all)
+	}
+	if err := e.Layouts.Shrinker.Check(g); err != nil {
+		s.Blocked, s.Automatic = health.Diagnose(err).Cause, false
+	} else if gib > ours {
+		s.Blocked = fmt.Sprintf("%d GiB of it lie on volumes that Highwater did not make", gib-ours)
 	}
 	return s
 }

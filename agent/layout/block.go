@@ -23,6 +23,8 @@ type Disks interface {
 	ClearNoise(ctx context.Context, vg string, d lvm.Disk) error
 	ClearLabel(ctx context.Context, vg string, d lvm.Disk) error
 	CheckTools() error
+	ReadPlain(lvm.Mount) (lvm.Group, error)
+	GrowPartition(ctx context.Context, pv lvm.PV, size int64) (int64, error)
 }
 
 // Groups reads and changes LVM.
@@ -32,7 +34,7 @@ type Groups interface {
 	Admit(ctx context.Context, vg string, disks []lvm.Disk) error
 	CreateGroup(ctx context.Context, vg string, disks []lvm.Disk) error
 	ExtendGroup(ctx context.Context, vg string, disks []lvm.Disk) error
-	ResizePV(ctx context.Context, vg string, d lvm.Disk) error
+	ResizePV(ctx context.Context, vg, device string) error
 	RemoveGroup(ctx context.Context, vg string) error
 	CreateLV(ctx context.Context, vg, lv string, stripes int) error
 	ExtendLV(ctx context.Context, vg, lv string, size int64, on lvm.Placement) error
@@ -49,6 +51,7 @@ type Filesystems interface {
 	Limit(lvm.Mount) (lvm.Limit, error)
 	GrowFilesystem(ctx context.Context, m lvm.Mount, watch func(waiting bool)) error
 	Checkpoint(lvm.Mount) error
+	CrashRisk(lvm.Mount) string
 	CheckCreatable(context.Context, lvm.Mount) error
 	Format(ctx context.Context, vg string, lv lvm.LV, filesystem string, maxSize int64) error
 	Probe(ctx context.Context, vg, lv string) (string, error)
@@ -57,6 +60,7 @@ type Filesystems interface {
 // Mounts looks after mount points and fstab.
 type Mounts interface {
 	Locate(path string) (lvm.Mount, error)
+	HostsKubelet(lvm.Mount) bool
 	Reserve(lvm.Mount) error
 	Mount(context.Context, lvm.Mount) error
 	Unmount(context.Context, lvm.Mount) error

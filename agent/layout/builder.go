@@ -236,6 +236,9 @@ func (b *Builder) Import(ctx context.Context, vg, name string, disks []lvm.Disk)
 
 // BackUp writes the backup of LVM's metadata, which changes leave out to be quick and to work on a full disk.
 func (b *Builder) BackUp(ctx context.Context) {
+	if b.r.scope.Record.Get().Plain() {
+		return
+	}
 	err := b.r.node.Block.Backup(ctx, b.r.scope.Record.Get().VG)
 	if err != nil {
 		cure := health.CureForWrite(err, "/etc/lvm") + ", and run vgcfgbackup"

@@ -32,7 +32,7 @@ type Node struct {
 	// Hibernates says whether the instance can.
 	Hibernates func(context.Context) (bool, error)
 
-	// groups has each volume group's lock, and waitingForThaw those whose lock is held by a growth that another program's freeze holds up.
+	// groups has each volume group's lock, and waitingForThaw the scopes in which another program's freeze holds up a growth.
 	groups, waitingForThaw sync.Map
 }
 
@@ -69,14 +69,17 @@ func New(m *scope.Mount, node *Node, hooks Hooks) *Mount {
 	return &Mount{r, &Builder{r, local}, local, &Shrinker{r: r}}
 }
 
-// Layout picks the layout that the record names.
+// Layout picks the layout that the record names, or else that of what is mounted.
 func (m *Mount) Layout() Layout {
-	plain := logicalVolume{m.Reader, m.Shrinker}
+	lv := logicalVolume{m.Reader, m.Shrinker}
 	switch m.scope.Record.Get().InstanceStore {
 	case api.StoreScratch:
-		return scratch{plain, m.Local}
+		return scratch{lv, m.Local}
 	case api.StoreCache:
-		return cached{plain, m.Builder, m.Local}
+		return cached{lv, m.Builder, m.Local}
 	}
-	return plain
+	if found, err := m.Find(); err == nil && found.VG == "" {
+		return plain{m.Reader}
+	}
+	return lv
 }

@@ -22,9 +22,7 @@ func (logicalVolume) Release(context.Context) error { return nil }
 
 func (l logicalVolume) Observe(ctx context.Context, repair bool) (v View, err error) {
 	r, shrinking := l.r, l.r.scope.Shrinking()
-	if v.Mount, err = r.Locate(); err != nil {
-		return v, err
-	} else if err := r.Bind(v.Mount); err != nil {
+	if v.Mount, err = r.locateAndBind(true); err != nil {
 		return v, err
 	} else if err := r.node.Block.CheckTools(); err != nil {
 		return v, err
@@ -32,6 +30,8 @@ func (l logicalVolume) Observe(ctx context.Context, repair bool) (v View, err er
 	if v.Group, err = r.Group(ctx, v.Mount.VG, v.Mount.Suspended || shrinking); err != nil {
 		return v, err
 	} else if err := l.recordCache(v); err != nil {
+		return v, err
+	} else if v.Group, err = finishTables(ctx, r, v.Group, repair); err != nil {
 		return v, err
 	}
 	if repair && !shrinking { // a shrink whose record was lost, or came with an image
@@ -48,24 +48,12 @@ func (l logicalVolume) Observe(ctx context.Context, repair bool) (v View, err er
 	}
 	usable := v.Group.WithoutInstanceStore(v.LV)
 	for _, pv := range usable.PVs {
-		if pv.Unclaimed > 0 && pv.Device == pv.Disk.Path && r.hooks.MayTakeNewSpace(pv.Disk, usable) {
-			v.enlarged = append(v.enlarged, pv.Disk)
+		if pv.Unclaimed > 0 && pv.Fixed() == nil && r.hooks.MayTakeNewSpace(pv.Disk, usable) {
+			v.enlarged = append(v.enlarged, pv)
 		}
 	}
-	v.LV.Stripes, v.confined, v.Group = r.Stripes(usable), len(usable.PVs) < len(v.Group.PVs), usable.With(v.enlarged)
-	return l.measure(v)
-}
-
-func (l logicalVolume) measure(v View) (View, error) {
-	u, err := l.r.Usage(nil)
-	if err != nil {
-		return v, err
-	}
-	if v.Usage = *u; v.Limit.FixedInodes {
-		v.Usage.Inodes = 0
-	}
-	v.Span, err = l.r.node.Block.Span(v.Mount)
-	return v, err
+	v.LV.Stripes, v.confined, v.Group = r.Stripes(usable), len(usable.PVs) < len(v.Group.PVs), usable.Claiming(v.enlarged)
+	return r.measure(v)
 }
 
 // recordCache puts a cache of ours back on a record that was lost. Without that, no boot would mount it.
@@ -103,9 +91,14 @@ func (l logicalVolume) Extend(ctx context.Context, target int64, disks []lvm.Dis
 		return v, false, err
 	}
 	vg := v.Group.Name
-	for _, d := range v.enlarged {
-		progress.Begin("pvresize", "Taking up the new space on %s", d.Path)
-		if err := block.ResizePV(ctx, vg, d); err != nil {
+	for _, pv := range v.enlarged {
+		if pv.Partition != nil {
+			if _, err := growPartition(ctx, l.r, pv, pv.Partition.Room); err != nil {
+				return v, false, err
+			}
+		}
+		progress.Begin("pvresize", "Taking up the new space on %s", pv.Device)
+		if err := block.ResizePV(ctx, vg, pv.Device); err != nil {
 			return v, false, err
 		}
 	}
@@ -122,24 +115,8 @@ func (l logicalVolume) Extend(ctx context.Context, target int64, disks []lvm.Dis
 		}
 		v.LV.Size = size
 	}
-	thaw, done := l.r.hooks.Resizing()
-	defer done()
-	if v.LV.Size-v.Span > Tail {
-		changed = true
-		progress.Begin("filesystem", "Growing the %s filesystem", v.Mount.Filesystem)
-		if err := growFilesystem(ctx, l.r, v.Mount, thaw); err != nil {
-			return v, true, err
-		}
-	}
-	thaw()                                            // a checkpoint is a write
-	if err := block.Checkpoint(v.Mount); err != nil { // also if a crash came just after the growth
-		return v, changed, err
-	}
-	progress.End()
-	if v, err = l.measure(v); err == nil && v.LV.Size-v.Span > Tail {
-		err = NotGrown("the filesystem covers %s of its volume's %s", api.Size(v.Span), api.Size(v.LV.Size))
-	}
-	return v, changed, err
+	v, grown, err := fillDevice(ctx, l.r, v)
+	return v, changed || grown, err
 }
 
 func addDisks(ctx context.Context, r *Reader, vg string, disks []lvm.Disk) error {
@@ -156,10 +133,4 @@ func (l logicalVolume) placement(v View) (p lvm.Placement) {
 		p.Devices = lvm.Devices(v.Group.Where(func(pv lvm.PV) bool { return pv.Free > 0 }))
 	}
 	return p
-}
-
-// NotGrown is for commands that worked, and added no space.
-func NotGrown(format string, args ...any) error {
-	const cure = "look for a quota, and see the kernel's log; nothing more is bought until it grows"
-	return health.Fault("not-grown", fmt.Sprintf(format, args...), cure)
 }

@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,10 +45,38 @@ func (r *Reader) Mounted() bool {
 func (r *Reader) Locate() (lvm.Mount, error) {
 	found, err := r.Find()
 	if m := r.scope.Record.Get(); err == nil && m.Origin != state.Listed && m.UUID != found.UUID {
-		cause := fmt.Sprintf("%s/%s is mounted at %s, not the volume that was watched there", found.VG, found.LV, found.Path)
+		cause := fmt.Sprintf("%s is mounted at %s, not the volume that was watched there", found.Place(), found.Path)
 		return found, health.Fault("mount-changed", cause, "use agentctl adopt to watch it instead")
 	}
 	return found, err
+}
+
+// locateAndBind fails if another kind of layout has been mounted since this one was picked.
+func (r *Reader) locateAndBind(onLVM bool) (lvm.Mount, error) {
+	found, err := r.Locate()
+	if err != nil {
+		return found, err
+	} else if onLVM != (found.VG != "") {
+		return found, errRemounted(found)
+	}
+	return found, r.Bind(found)
+}
+
+func errRemounted(found lvm.Mount) error {
+	return health.Transient("mount-changed", found.Place()+" has just been mounted at "+found.Path, health.PassesByItself)
+}
+
+// measure completes a view with the filesystem's own figures.
+func (r *Reader) measure(v View) (View, error) {
+	u, err := r.Usage(nil)
+	if err != nil {
+		return v, err
+	}
+	if v.Usage = *u; v.Limit.FixedInodes {
+		v.Usage.Inodes = 0
+	}
+	v.Span, err = r.node.Block.Span(v.Mount)
+	return v, err
 }
 
 // Usage takes a reading. It looks at the mount table only if the filesystem is not the one of the last reading.
@@ -79,16 +108,30 @@ func (r *Reader) statfs() (lvm.Usage, error) {
 	return u, nil
 }
 
-// Group reads a volume group. Unless fresh, it skips LVM's report, the slowest step before a purchase, if nothing has changed.
+// Group reads a volume group, or with no name, what stands for one under a mount that is not on LVM.
+// Unless fresh, it skips LVM's report, the slowest step before a purchase, if nothing has changed.
 func (r *Reader) Group(ctx context.Context, vg string, fresh bool) (lvm.Group, error) {
 	if g := r.group.Load(); !fresh && g != nil && g.Name == vg && r.node.Block.Current(*g) {
 		return *g, nil
 	}
-	g, err := r.node.Block.Read(ctx, vg)
+	g, err := r.read(ctx, vg)
 	if err == nil {
 		r.hooks.GroupRead(g, r.group.Swap(&g) == nil)
 	}
 	return g, err
+}
+
+func (r *Reader) read(ctx context.Context, vg string) (lvm.Group, error) {
+	if vg != "" {
+		return r.node.Block.Read(ctx, vg)
+	}
+	found, err := r.Find()
+	if err != nil {
+		return lvm.Group{}, err
+	} else if found.VG != "" {
+		return lvm.Group{}, errRemounted(found)
+	}
+	return r.node.Block.ReadPlain(found)
 }
 
 // LastGroup is the volume group as it was last read, or nil.
@@ -107,35 +150,41 @@ func (r *Reader) Stripes(g lvm.Group) int {
 	return max(1, lv.Stripes)
 }
 
-// check is the one check of whether a mount can grow, and how far.
+// check says whether a mount can grow, and how far.
 func (r *Reader) check(found lvm.Mount, g lvm.Group, maxSize int64) (lvm.LV, lvm.Limit, error) {
-	lv, err := g.Growable(found.LV)
-	if err != nil {
-		return lv, lvm.Limit{}, err
-	}
-	limit, err := r.node.Block.Limit(found)
+	lv, limit, err := lvm.CheckGrowable(found, g, r.node.Block.Limit)
 	if err == nil {
 		_, err = r.statfs()
 	}
 	if err != nil {
 		return lv, limit, err
 	}
-	limit = limit.Lower(g.Limit())
 	r.limit.Store(&limit)
 	return lv, lvm.Limit{Size: maxSize, Cure: "raise max_size and reload"}.Lower(limit), nil
 }
 
-// CheckAdoptable makes that check for a mount that is not on record yet.
-func (r *Reader) CheckAdoptable(ctx context.Context, found lvm.Mount) error {
-	if err := errors.Join(r.node.OtherAutoscaler(found.Path), r.checkWatchedOnce(found), r.node.Block.CheckTools()); err != nil {
-		return err
+// CheckUnclaimed refuses a mount that is not on record yet, if something grows it already.
+func (r *Reader) CheckUnclaimed(found lvm.Mount) error {
+	return errors.Join(r.node.OtherAutoscaler(found.Path), r.checkWatchedOnce(found))
+}
+
+// CheckAdoptable checks a mount that is not on record yet, and returns its group.
+func (r *Reader) CheckAdoptable(ctx context.Context, found lvm.Mount) (lvm.Group, error) {
+	if err := r.node.Block.CheckTools(); err != nil && found.VG != "" {
+		return lvm.Group{}, err
 	}
-	g, err := r.node.Block.Read(ctx, found.VG)
+	g, err := r.read(ctx, found.VG)
 	if err == nil {
 		_, _, err = r.check(found, g, 0)
 	}
-	return err
+	return g, err
 }
+
+// CrashRisk says what a crash just after a growth could do to the mount, or is empty.
+func (r *Reader) CrashRisk() string { return r.node.Block.CrashRisk(r.Intended()) }
+
+// NoteKubelet finds out whether the kubelet or containerd use the mount, on which its default limit depends.
+func (r *Reader) NoteKubelet() { r.scope.Kubelet.Store(r.node.Block.HostsKubelet(r.Intended())) }
 
 // Limit is how far the mount can grow, by the settings and the last check.
 func (r *Reader) Limit() lvm.Limit {
@@ -173,12 +222,13 @@ func (r *Reader) ReportRisks(v View) {
 // Bind keeps the record's names current.
 func (r *Reader) Bind(found lvm.Mount) error {
 	m := r.scope.Record.Get()
-	if m.UUID == found.UUID && m.VG == found.VG && m.LV == found.LV && m.Filesystem == found.Filesystem && !m.Cloned {
+	unmeasured := found.Path == "/" && (m.FirstSize == 0 || m.Cloned) // an image's root may be launched larger
+	if m.UUID == found.UUID && m.VG == found.VG && m.LV == found.LV && m.Filesystem == found.Filesystem && !m.Cloned && !unmeasured {
 		return nil
 	}
 	if m.UUID != found.UUID && m.VG != found.VG && m.UUID != "" && (m.MayLeak() || m.Job.Active()) {
 		cause := "another volume was mounted at " + found.Path + " in the middle of a growth"
-		return health.Fault("mount-changed", cause, "mount "+lvm.DevicePath(m.VG, m.LV)+" there again")
+		return health.Fault("mount-changed", cause, "mount "+cmp.Or(r.Intended().Device(), "the earlier one")+" there again")
 	}
 	if m.Origin == state.Listed && m.UUID != found.UUID {
 		if err := r.node.OtherAutoscaler(found.Path); err != nil {
@@ -190,13 +240,19 @@ func (r *Reader) Bind(found lvm.Mount) error {
 	}
 	return r.scope.Record.Update(func(m *state.Mount) {
 		m.UUID, m.VG, m.LV, m.Filesystem, m.Cloned = found.UUID, found.VG, found.LV, found.Filesystem, false
+		if unmeasured {
+			m.FirstSize = found.Size
+		}
 	})
 }
 
-// checkWatchedOnce refuses a second path of one logical volume: each would buy for the same need.
+// checkWatchedOnce refuses a second path of one filesystem: each would buy for the same need. Without LVM, a copy has the same UUID.
 func (r *Reader) checkWatchedOnce(found lvm.Mount) error {
 	for path, m := range r.scope.Node.Record.Get().Mounts {
-		if path != found.Path && m.UUID == found.UUID && !m.Forgotten {
+		if path == found.Path || m.UUID != found.UUID || m.Forgotten {
+			continue
+		}
+		if other, _ := r.node.Block.Locate(path); found.VG != "" || other.UUID == found.UUID && other.Plain == found.Plain {
 			return refuse(fmt.Sprintf("%s is the same filesystem as %s, which is watched already", found.Path, path), "one entry is enough")
 		}
 	}

@@ -2,6 +2,7 @@ package layout
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"highwater/agent/health"
@@ -16,10 +17,37 @@ const (
 	frozenAfter = 3 * time.Second
 )
 
+// fillDevice grows the filesystem to the size of v.LV, and reads it back. changed says whether it has begun to.
+func fillDevice(ctx context.Context, r *Reader, v View) (_ View, changed bool, err error) {
+	thaw, done := r.hooks.Resizing()
+	defer done()
+	if changed = v.LV.Size-v.Span > Tail; changed {
+		r.scope.Progress.Begin("filesystem", "Growing the %s filesystem", v.Mount.Filesystem)
+		if err := growFilesystem(ctx, r, v.Mount, thaw); err != nil {
+			return v, true, err
+		}
+	}
+	thaw()                                                   // a checkpoint is a write
+	if err := r.node.Block.Checkpoint(v.Mount); err != nil { // also if a crash came just after the growth
+		return v, changed, err
+	}
+	r.scope.Progress.End()
+	if v, err = r.measure(v); err == nil && v.LV.Size-v.Span > Tail {
+		err = NotGrown("the filesystem covers %s of its volume's %s", api.Size(v.Span), api.Size(v.LV.Size))
+	}
+	return v, changed, err
+}
+
+// NotGrown is for commands that worked, and added no space.
+func NotGrown(format string, args ...any) error {
+	const cure = "look for a quota, and see the kernel's log; nothing more is bought until it grows"
+	return health.Fault("not-grown", fmt.Sprintf(format, args...), cure)
+}
+
 // growFilesystem thaws a hold only once the tool waits for that, so that the space comes before writers use up what is left.
 func growFilesystem(ctx context.Context, r *Reader, m lvm.Mount, thaw func()) error {
 	moving := func() {
-		r.node.waitingForThaw.Delete(m.VG)
+		r.node.waitingForThaw.Delete(m.Scope())
 		r.scope.Clear("frozen")
 	}
 	defer moving()
@@ -33,7 +61,7 @@ func growFilesystem(ctx context.Context, r *Reader, m lvm.Mount, thaw func()) er
 			moved = time.Now()
 			moving()
 		} else if time.Since(moved) > frozenAfter {
-			r.node.waitingForThaw.Store(m.VG, true)
+			r.node.waitingForThaw.Store(m.Scope(), true)
 			cure := "let its backup end, or if none is running, run fsfreeze --unfreeze " + m.Path
 			r.scope.Report("frozen", api.Critical, health.Fault("frozen", "another program has frozen "+m.Path+", and its growth waits", cure))
 		}
@@ -42,6 +70,6 @@ func growFilesystem(ctx context.Context, r *Reader, m lvm.Mount, thaw func()) er
 
 // GroupWaitsForThaw says whether another program's freeze holds up every growth in the mount's volume group.
 func (r *Reader) GroupWaitsForThaw() bool {
-	_, waits := r.node.waitingForThaw.Load(r.scope.Record.Get().VG)
+	_, waits := r.node.waitingForThaw.Load(r.Intended().Scope())
 	return waits
 }

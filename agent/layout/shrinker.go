@@ -48,7 +48,9 @@ func (s *Shrinker) CheckFilesystem(name string) error { return s.r.node.Block.Ch
 // Check says why the mount cannot give space back, whatever its use.
 func (s *Shrinker) Check(g lvm.Group) error {
 	m := s.r.scope.Record.Get()
-	if err := s.CheckFilesystem(m.Filesystem); err != nil {
+	if g.IsPlain() {
+		return refuse("an EBS volume cannot be made smaller", "copy the data to a mount made with agentctl init --fs btrfs")
+	} else if err := s.CheckFilesystem(m.Filesystem); err != nil {
 		return err
 	}
 	switch lv, _ := g.LV(m.LV); {

@@ -8,7 +8,7 @@ import (
 // Tail is how much of its device a filesystem may leave uncovered, because it is too small for a block group.
 const Tail = 32 * api.MiB
 
-// View is what the node shows of a mount that can grow.
+// View is what the node shows of a mount that can grow. Without LVM, Group and LV stand for its disk or partition.
 type View struct {
 	Mount lvm.Mount
 	Usage lvm.Usage
@@ -18,8 +18,8 @@ type View struct {
 	LV    lvm.LV
 	// Limit is the lowest of max_size and the node's own limits.
 	Limit lvm.Limit
-	// enlarged are the disks that LVM has yet to measure again. The group counts their new space as free.
-	enlarged []lvm.Disk
+	// enlarged are the physical volumes that have yet to take up their disks' new space. The group counts that as free.
+	enlarged []lvm.PV
 	// confined means that the group has instance store too, which is not listed.
 	confined bool
 }
@@ -30,8 +30,18 @@ func (v View) Paid() int64 { return v.LV.Size + v.Group.Usable(v.LV.Stripes) }
 // Stranded is free space that is paid for, but of no use until the other stripes have as much.
 func (v View) Stranded() int64 { return v.Group.Usable(1) - v.Group.Usable(v.LV.Stripes) }
 
-// Slack is what LVM's metadata takes from the volumes: a mount of 50 GiB of volumes counts as 50 GiB.
-func (v View) Slack() int64 { return int64(len(v.Group.PVs)) * max(v.Group.Extent, api.MiB) }
+// Slack is what LVM's metadata, a partition table and small partitions take from the volumes: a mount of 50 GiB of volumes
+// counts as 50 GiB.
+func (v View) Slack() int64 {
+	const smallPartitions = api.GiB / 4
+	slack := int64(len(v.Group.PVs)) * max(v.Group.Extent, api.MiB)
+	for _, pv := range v.Group.PVs {
+		if pv.Partition != nil && pv.Disk.Size-pv.Partition.Room < smallPartitions {
+			slack += pv.Disk.Size - pv.Partition.Room
+		}
+	}
+	return slack
+}
 
 // Reach is the size, up to target, that the logical volume can have without a purchase.
 func (v View) Reach(target int64) int64 {

@@ -24,6 +24,7 @@ type Agent interface {
 	Status() api.Status
 	History(path string) []api.Event
 	Doctor(ctx context.Context) []api.Check
+	Volumes(ctx context.Context) ([]api.Attached, error)
 	Do(ctx context.Context, cmd api.Command, step func(string)) (api.Result, error)
 }
 
@@ -47,7 +48,14 @@ func NewServer(a Agent, metrics http.Handler) *http.Server {
 	mux.Handle("GET /metrics", metrics)
 	mux.HandleFunc("GET /v1/status", func(w http.ResponseWriter, _ *http.Request) { send(w, a.Status()) })
 	mux.HandleFunc("GET /v1/history", func(w http.ResponseWriter, r *http.Request) { send(w, a.History(r.URL.Query().Get("path"))) })
-	// The doctor changes nothing, but it spends the account's API quota.
+	// These two change nothing, but they spend the account's API quota.
+	mux.HandleFunc("POST /v1/volumes", rootOnly(func(w http.ResponseWriter, r *http.Request) {
+		if volumes, err := a.Volumes(r.Context()); err != nil {
+			http.Error(w, err.Error(), http.StatusBadGateway)
+		} else {
+			send(w, volumes)
+		}
+	}))
 	mux.HandleFunc("POST /v1/doctor", rootOnly(func(w http.ResponseWriter, r *http.Request) { send(w, a.Doctor(r.Context())) }))
 	mux.HandleFunc("POST /v1/commands", rootOnly(func(w http.ResponseWriter, r *http.Request) { command(a, w, r) }))
 	return &http.Server{

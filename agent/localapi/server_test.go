@@ -27,6 +27,8 @@ func (fakeAgent) Status() api.Status                 { return api.Status{Version
 func (fakeAgent) History(path string) []api.Event    { return []api.Event{{Path: path}} }
 func (fakeAgent) Doctor(context.Context) []api.Check { return []api.Check{{Name: "tools"}} }
 
+func (fakeAgent) Volumes(context.Context) ([]api.Attached, error) { return nil, nil }
+
 func (a fakeAgent) Do(_ context.Context, cmd api.Command, step func(string)) (api.Result, error) {
 	return a.do(cmd, step)
 }

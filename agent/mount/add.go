@@ -111,8 +111,16 @@ func (c command) initAgain(ctx context.Context) (api.Result, error) {
 }
 
 func (c command) adopt(ctx context.Context) (api.Result, error) {
+	var adoption job.Adoption
+	err := health.Persist(ctx, time.Until(c.deadline()), func(ctx context.Context) (err error) {
+		adoption, err = job.PlanAdoption(ctx, c.env, c.cmd)
+		return err
+	})
+	if err != nil {
+		return api.Result{}, err
+	}
 	var event *api.Event
-	err := c.onLoop(ctx, func(ctx context.Context) (err error) {
+	err = c.onLoop(ctx, func(ctx context.Context) (err error) {
 		if len(c.cmd.Settings) > 0 {
 			defer c.mount.Nudge()
 		}
@@ -121,7 +129,7 @@ func (c command) adopt(ctx context.Context) (api.Result, error) {
 			ctx, done = c.mount.jobs.interrupter.when(ctx, c.env.GrowthDue)
 			defer done()
 		}
-		if event, err = job.Adopt(ctx, c.env, c.cmd); err != nil && ctx.Err() != nil && c.env.GrowthDue() {
+		if event, err = job.Adopt(ctx, c.env, adoption); err != nil && ctx.Err() != nil && c.env.GrowthDue() {
 			err = fmt.Errorf("%s must grow first: run this again", c.env.Path)
 		}
 		return err

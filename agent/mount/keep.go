@@ -17,6 +17,9 @@ func (c command) keep(ctx context.Context) (api.Result, error) {
 	e, m := c.env, c.env.Record.Get()
 	if m.UUID == "" {
 		return api.Result{}, fmt.Errorf("%s is not made yet: see agentctl status, and then try again", e.Path)
+	} else if m.Plain() {
+		const format = "%s lies on a volume that Highwater did not make: switch its flag with aws ec2 modify-instance-attribute"
+		return api.Result{}, fmt.Errorf(format, e.Path)
 	}
 	// Stopping half way would leave some volumes kept and some not.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))

@@ -61,8 +61,12 @@ func New(n Node, path string) *Mount {
 	}
 	e.Layouts = layout.New(e.Mount, n.Layouts, layout.Hooks{
 		MayTakeNewSpace: func(d lvm.Disk, g lvm.Group) bool { return e.Volumes.Enlarger.MayTakeNewSpace(d, g) },
-		GroupRead:       func(g lvm.Group, first bool) { e.Volumes.Termination.GroupRead(g, first) },
-		Changed:         m.Nudge, StepEnded: m.wake.Send,
+		GroupRead: func(g lvm.Group, first bool) {
+			if e.Volumes.Termination.GroupRead(g, first); first && (g.IsPlain() || e.Settings().ModifyAdopted) {
+				e.Node.Recheck.Send() // which permissions it needs is known only now
+			}
+		},
+		Changed: m.Nudge, StepEnded: m.wake.Send,
 		Resizing: func() (thaw, done func()) {
 			thaw, resized := m.holder.Resizing()
 			return thaw, func() { e.Prospect.Forget(); resized() }
@@ -133,6 +137,8 @@ func (m *Mount) await(ctx context.Context, inspection <-chan time.Time) func(con
 		m.jobs.retry.Now()
 		m.cleanup.Now()
 		m.restore.Now()
+		m.env.Sampler.Defer(0)
+		m.env.Swept = m.env.Swept && !m.env.Volumes.Backups.Unknown() // the role may have been mended
 		return m.inspect
 	case <-inspection:
 		return func(ctx context.Context) {
@@ -159,7 +165,7 @@ func (m *Mount) pass(ctx context.Context) {
 	if e.Report("create", api.Critical, declared); m.restore.Due() {
 		m.restoreLayout(ctx)
 	}
-	if r := e.Record.Get(); e.Swept || r.Forgotten || r.Job.Active() || e.Layouts.LastGroup() == nil || e.Node.ObserveOnly() {
+	if r := e.Record.Get(); e.Swept || r.Forgotten || r.Plain() || r.Job.Active() || e.Layouts.LastGroup() == nil || e.Node.ObserveOnly() {
 		m.sweep = health.Retry{}
 	} else if m.sweep.Due() {
 		m.sweep.After(job.Sweep(ctx, e))

@@ -26,11 +26,12 @@ func ForShrinking(s settings.Mount) trend.Policy {
 	return s.Policy
 }
 
-// RecentChanges counts the changes to a volume that fall under EC2's daily limit, given how long ago each was,
-// and says whether that limit allows another.
-func RecentChanges(ages []time.Duration) (recent int, allowed bool) {
-	recent = len(slices.DeleteFunc(slices.Clone(ages), func(age time.Duration) bool { return age > trend.ChangeWindow }))
-	return recent, recent < trend.MaxChanges
+// Enlargeable describes a volume to the policy, given how long ago each of its changes was, and says whether EC2's
+// daily limit allows another.
+func Enlargeable(v ebs.Volume, ages []time.Duration) (described trend.Volume, allowed bool) {
+	_, largest := v.Spec.Sizes()
+	recent := slices.DeleteFunc(slices.Clone(ages), func(age time.Duration) bool { return age > trend.ChangeWindow })
+	return trend.Volume{GiB: v.GiB, MaxGiB: largest, Changes: recent}, len(recent) < trend.MaxChanges
 }
 
 // Mount is a mount that is about to buy.
@@ -48,9 +49,9 @@ type Mount struct {
 	Sharers int
 	// Strategy is what is open to this purchase, and Ready the volumes or sets of stripes that EC2 would enlarge now.
 	Strategy trend.Strategy
-	Ready    []ebs.Volume
-	// Rate is the fill rate, in bytes per second.
-	Rate float64
+	Ready    []trend.Volume
+	// Rate is the fill rate, and MeanRate that of the last minutes, in bytes per second.
+	Rate, MeanRate float64
 	// CanShrink says whether its filesystem and layout can.
 	CanShrink bool
 }
@@ -65,16 +66,13 @@ func (m Mount) Capped() bool {
 // Room is what the mount may buy.
 func (m Mount) Room() trend.Room {
 	room := trend.Room{
-		Size: m.Paid, Max: m.Max, Slots: m.slots(), Stripes: m.Stripes, Strategy: m.Strategy, Rate: m.Rate,
+		Size: m.Paid, Max: m.Max, Slots: m.slots(), Stripes: m.Stripes, Strategy: m.Strategy, Ready: m.Ready,
+		Rate: m.Rate, MeanRate: m.MeanRate,
 		WorthGiB: m.Spec.WorthGiB(int(m.Paid>>30) / max(1, m.Stripes)), Shrinks: m.Settings.Shrink && m.CanShrink,
 	}
 	room.MinGiB, room.MaxGiB = m.Spec.Sizes()
 	if m.Capped() {
 		room.Slots = max(0, m.Settings.MaxVolumes-m.Volumes)
-	}
-	for _, v := range m.Ready {
-		_, largest := v.Spec.Sizes()
-		room.Ready = append(room.Ready, trend.Volume{GiB: v.GiB, MaxGiB: largest})
 	}
 	return room
 }

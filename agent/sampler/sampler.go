@@ -46,6 +46,8 @@ type Sampler struct {
 	overhead int64
 	held     atomic.Bool
 	wait     trend.Wait
+	// deferred is until when a trigger counts only if the mount is about to fill.
+	deferred time.Time
 }
 
 // New returns a sampler with no reading.
@@ -139,7 +141,7 @@ func (s *Sampler) Situation(u lvm.Usage) trend.Situation {
 	now.Burst, now.Bandwidth = s.source.Speeds()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now.Rate, now.Peak, now.Step = s.bytes.Rate(), s.bytes.Peak(), s.bytes.Step()
+	now.Rate, now.MeanRate, now.Peak, now.Step = s.bytes.Rate(), s.bytes.Mean(), s.bytes.Peak(), s.bytes.Step()
 	now.InodeRate, now.MetadataRate = s.inodes.Rate(), s.metadata.Rate()
 	return now
 }
@@ -147,7 +149,23 @@ func (s *Sampler) Situation(u lvm.Usage) trend.Situation {
 // Triggered says whether the latest reading asks for a growth, allowed or not.
 func (s *Sampler) Triggered() bool {
 	u := s.Usage()
-	return u != nil && plan.Check(s.mount.Settings(), s.Situation(*u), s.mount.Shrinking()).Trigger != ""
+	if u == nil {
+		return false
+	}
+	now := s.Situation(*u)
+	if plan.Check(s.mount.Settings(), now, s.mount.Shrinking()).Trigger == "" {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !time.Now().Before(s.deferred) || now.AboutToFill()
+}
+
+// Defer has triggers count only if the mount is about to fill, for so long from now.
+func (s *Sampler) Defer(d time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.deferred = time.Now().Add(d)
 }
 
 // WithShrinkPolicy lends the record of how low use has stayed, and the time on its clock.

@@ -60,12 +60,16 @@ type Mount struct {
 	// Started is when this agent began to look after the mount.
 	Started time.Time
 
+	// Kubelet says whether the kubelet or containerd keep their data on it.
+	Kubelet atomic.Bool
+
 	resolved atomic.Pointer[resolvedSettings]
 }
 
 type resolvedSettings struct {
 	file   *settings.Settings
 	record *state.Mount
+	facts  settings.Facts
 	mount  settings.Mount
 }
 
@@ -74,18 +78,19 @@ func (n *Node) Mount(path string) *Mount {
 	return &Mount{Node: n, Path: path, Record: state.Record{Node: n.Record, Path: path}, Started: time.Now()}
 }
 
-// Settings are worked out again only when the file or the record has changed.
+// Settings are worked out again only when the file, the record or the facts have changed.
 func (m *Mount) Settings() settings.Mount {
 	file, record := m.Node.Settings.Load(), m.Record.Get()
-	if r := m.resolved.Load(); r != nil && r.file == file && r.record == record {
+	facts := settings.Facts{Plain: record.Plain(), OneVolume: record.OneVolume != "", Kubelet: m.Kubelet.Load(), FirstSize: record.FirstSize}
+	if r := m.resolved.Load(); r != nil && r.file == file && r.record == record && r.facts == facts {
 		return r.mount
 	}
-	s, err := file.For(m.Path, record.Settings)
+	s, err := file.With(m.Path, record.Settings, facts)
 	if err != nil {
 		err = health.Fault("settings-invalid", "the file clashes with the flags given to init or adopt: "+err.Error(), "mend the file and reload")
 	}
 	m.Report("settings", api.Critical, err)
-	m.resolved.Store(&resolvedSettings{file, record, s})
+	m.resolved.Store(&resolvedSettings{file, record, facts, s})
 	return s
 }
 

@@ -45,11 +45,14 @@ func nodeKeys(s *Settings) keys {
 
 func mountKeys(m *Mount) keys {
 	return keys{
-		"max_size":             into(&m.MaxSize, sizeFrom(api.GiB)),
-		"max_used":             into(&m.Policy.MaxUsed, parsePercent),
-		"min_free":             into(&m.Policy.MinFree, sizeFrom(0)),
-		"max_inodes_used":      into(&m.Policy.MaxInodesUsed, parsePercent),
-		"strategy":             into(&m.Strategy, trend.ParseStrategy),
+		"max_size":        into(&m.MaxSize, sizeFrom(api.GiB)),
+		"max_used":        into(&m.Policy.MaxUsed, parsePercent),
+		"min_free":        into(&m.Policy.MinFree, sizeFrom(0)),
+		"max_inodes_used": into(&m.Policy.MaxInodesUsed, parsePercent),
+		"strategy": into(&m.Strategy, func(text string) (trend.Strategy, error) {
+			m.StrategySet = true
+			return trend.ParseStrategy(text)
+		}),
 		"modify_adopted":       into(&m.ModifyAdopted, yamlfile.ParseBool),
 		"fixed_trigger":        into(&m.Policy.Fixed, yamlfile.ParseBool),
 		"trend_trigger":        into(&m.Policy.Trend, yamlfile.ParseBool),

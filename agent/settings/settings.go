@@ -49,6 +49,8 @@ type Mount struct {
 	Policy   trend.Policy
 	MaxSize  int64
 	Strategy trend.Strategy
+	// StrategySet means that the operator chose it.
+	StrategySet bool
 	// ModifyAdopted allows growth in place of volumes that Highwater did not make.
 	ModifyAdopted bool
 	// Shrink has the agent give space back by itself.
@@ -82,12 +84,15 @@ type Making struct {
 // AutoStripes asks for as many stripes as the instance's bandwidth can use.
 const AutoStripes = -1
 
-// For gives a mount's settings: the built-in ones, under the file's defaults, under those that were
-// given to init or adopt, under the mount's own entry in the file.
+// For gives the settings of a mount of which nothing is known but its path.
 func (s *Settings) For(path string, stored Layer) (Mount, error) {
-	m := Mount{
-		Policy: trend.Default(), MaxSize: 8 * api.TiB, Strategy: trend.Auto, MaxHold: 2 * time.Minute, Making: Making{Filesystem: "xfs"},
-	}
+	return s.With(path, stored, Facts{})
+}
+
+// With gives a mount's settings: the built-in ones, under the file's defaults, under those that were
+// given to init or adopt, under the mount's own entry in the file.
+func (s *Settings) With(path string, stored Layer, facts Facts) (Mount, error) {
+	m := builtIn(path, facts)
 	keys := mountKeys(&m)
 	for _, layer := range []Layer{s.Defaults, stored, s.Mounts[path]} {
 		layer.overrule(&m.Volume)
@@ -96,6 +101,9 @@ func (s *Settings) For(path string, stored Layer) (Mount, error) {
 				return m, fmt.Errorf("%s: %w", key, err)
 			}
 		}
+	}
+	if facts.Plain { // it has no other way to grow, and handing it over was the consent
+		m.Strategy, m.ModifyAdopted = trend.Modify, true
 	}
 	if len(m.Volume.Tags) > ebs.MaxUserTags {
 		return m, fmt.Errorf("%d tags are too many: use at most %d", len(m.Volume.Tags), ebs.MaxUserTags)

@@ -32,6 +32,16 @@ func (n *Node) OpenChange(volume string) *Change {
 	return nil
 }
 
+// Ages says how long ago each change to a volume was.
+func (n *Node) Ages(volume string) (ages []time.Duration) {
+	for _, c := range n.Changes {
+		if c.Volume == volume {
+			ages = append(ages, Age(c.At))
+		}
+	}
+	return ages
+}
+
 // Refuse notes that EC2 has refused a change to a volume, and forgets refusals that are a day old.
 func (n *Node) Refuse(volume string, now time.Time) {
 	if n.Refused == nil {
@@ -50,9 +60,9 @@ func (c Change) Arrived(d lvm.Disk) bool { return c.Is(d) && d.Size >= int64(c.G
 // Pending lists the open changes to a group's volumes, and the space that they would bring.
 func (n *Node) Pending(g lvm.Group) (open []Change, bytes int64) {
 	for _, c := range n.Changes {
-		for _, pv := range g.PVs {
-			if c.Open && c.Is(pv.Disk) {
-				open, bytes = append(open, c), bytes+max(0, int64(c.GiB)*api.GiB-pv.Disk.Size)
+		for _, d := range lvm.DisksOf(g.PVs) {
+			if c.Open && c.Is(d) {
+				open, bytes = append(open, c), bytes+max(0, int64(c.GiB)*api.GiB-d.Size)
 			}
 		}
 	}

@@ -46,6 +46,8 @@ type Growth struct {
 	Arrived []string `json:"arrived,omitempty"`
 	// AttachOnly means that it has given up on them.
 	AttachOnly bool `json:"attach_only,omitempty"`
+	// LastResort means that it attaches to a mount that should have stayed on one volume.
+	LastResort bool `json:"last_resort,omitempty"`
 }
 
 // Creation is what only an init records.

@@ -43,7 +43,7 @@ type Mount struct {
 	Filesystem string `json:"filesystem,omitempty"`
 	VG         string `json:"vg,omitempty"`
 	LV         string `json:"lv,omitempty"`
-	// UUID is empty until the logical volume has been seen mounted.
+	// UUID is empty until it has been seen mounted. VG and LV stay empty if it is not on LVM.
 	UUID   string `json:"uuid,omitempty"`
 	Paused bool   `json:"paused,omitempty"`
 	// Forgotten keeps the record only to finish cleaning up, or to overrule the settings file's list.
@@ -63,6 +63,10 @@ type Mount struct {
 	From string `json:"from,omitempty"`
 	// Cloned means that the record came with an image, and that the mount has not been seen on this instance.
 	Cloned bool `json:"cloned,omitempty"`
+	// FirstSize is that of a root filesystem's device when it was first watched.
+	FirstSize int64 `json:"first_size,omitempty"`
+	// OneVolume is why adopt has chosen to grow its logical volume only in place, if it has.
+	OneVolume string `json:"one_volume,omitempty"`
 	// Settings were given to init or adopt.
 	Settings map[string]string `json:"settings,omitempty"`
 
@@ -94,6 +98,9 @@ type Purchase struct {
 	// Settled means that EC2's "not found" can be believed, because the volume is old or its token is spent.
 	Settled bool `json:"settled,omitempty"`
 }
+
+// Plain says whether it lies straight on a disk or a partition.
+func (m *Mount) Plain() bool { return m.UUID != "" && m.VG == "" }
 
 // Live is false while the mount is being made or destroyed.
 func (m *Mount) Live() bool { return m.Job.Kind != api.EventInit && m.Job.Kind != api.EventDestroy }

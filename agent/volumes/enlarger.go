@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"highwater/agent/health"
-	"highwater/agent/plan"
 	"highwater/agent/state"
 	"highwater/ebs"
 	"highwater/internal/api"
@@ -21,6 +20,8 @@ import (
 const (
 	// afterRefusal is how long volumes are attached instead, once EC2 has refused or failed a change.
 	afterRefusal = time.Hour
+	// afterFailure is the wait after a change has failed, where no volume can be attached instead.
+	afterFailure = 5 * time.Minute
 	// firstLook is when to ask EC2 about a change whose size has not arrived. Most arrive sooner.
 	firstLook = 4 * time.Second
 	// everyVolume is the key of a refusal that is not about one volume.
@@ -28,19 +29,7 @@ const (
 )
 
 // Enlarger grows a mount's volumes in place.
-type Enlarger struct{ shared }
-
-// MayEnlarge says whether a volume is ours to grow in place, by its origin or by the operator's leave.
-func (e *Enlarger) MayEnlarge(v ebs.Volume, g lvm.Group) bool {
-	return e.instance.Self() != nil && v.Enlargeable() && (e.instance.Made(v) || e.Settings().ModifyAdopted) &&
-		slices.ContainsFunc(e.instance.PVs(g, v), func(pv lvm.PV) bool { return pv.Device == pv.Disk.Path })
-}
-
-// MayTakeNewSpace says whether the space that a disk has gained is the mount's.
-func (e *Enlarger) MayTakeNewSpace(d lvm.Disk, g lvm.Group) bool {
-	return slices.ContainsFunc(e.Node.Record.Get().Changes, func(c state.Change) bool { return c.Is(d) }) ||
-		slices.ContainsFunc(e.instance.Described(), func(v ebs.Volume) bool { return e.instance.IsDisk(v, d) && e.MayEnlarge(v, g) })
-}
+type Enlarger struct{ Eligibility }
 
 // Ready says which strategy is open to a growth, and which sets of stripes EC2 would enlarge now. Each has its smallest volume first.
 // spec is that of a new volume. unknown is set if a volume was left out because EC2 did not say whether it is ready.
@@ -48,26 +37,24 @@ func (e *Enlarger) Ready(
 	ctx context.Context, job state.Job, g lvm.Group, members []ebs.Volume, stripes int, spec ebs.Spec,
 ) (strategy trend.Strategy, ready [][]ebs.Volume, unknown error) {
 	strategy, node := e.Settings().Strategy, e.Node.Record.Get()
-	refused := func(key string) bool { at, ok := node.Refused[key]; return ok && state.Age(at) < afterRefusal }
+	pause := afterRefusal
+	if strategy == trend.Modify {
+		pause = afterFailure
+	}
+	refused := func(key string) bool { at, ok := node.Refused[key]; return ok && state.Age(at) < pause }
 	enlargeable := slices.DeleteFunc(slices.Clone(members), func(v ebs.Volume) bool { return !e.MayEnlarge(v, g) })
 	var candidates []ebs.Volume
 	var changed []string
 	for _, v := range enlargeable {
-		var ages []time.Duration
-		for _, c := range node.Changes {
-			if c.Volume == v.ID {
-				ages = append(ages, state.Age(c.At))
-			}
-		}
-		if recent, allowed := plan.RecentChanges(ages); allowed && strategy != trend.Attach && !refused(v.ID) {
-			if candidates = append(candidates, v); recent > 0 {
+		if d, allowed := e.Describe(v, g); allowed && strategy != trend.Attach && !refused(v.ID) {
+			if candidates = append(candidates, v); len(d.Changes) > 0 {
 				changed = append(changed, v.ID)
 			}
 		}
 	}
 	latest, err := e.settle(ctx, g, changed)
 	// If not even a new volume could be enlarged, the small steps of the strategy auto would use up the attachment slots.
-	never := len(enlargeable) == 0 && (!ebs.Volume{Spec: spec}.Enlargeable() || slices.ContainsFunc(members, e.instance.Made))
+	never := len(enlargeable) == 0 && (ebs.Volume{Spec: spec}.Fixed() != "" || slices.ContainsFunc(members, e.instance.Made))
 	if open, _ := e.Node.Record.Get().Pending(g); len(open) > 0 || job.AttachOnly || refused(everyVolume) || never {
 		if strategy == trend.Auto {
 			strategy = trend.Attach
@@ -75,7 +62,10 @@ func (e *Enlarger) Ready(
 		return strategy, nil, nil
 	}
 	candidates = slices.DeleteFunc(candidates, func(v ebs.Volume) bool {
-		return slices.Contains(changed, v.ID) && (err != nil || latest[v.ID].Running || latest[v.ID].GiB < v.GiB && !latest[v.ID].Failed)
+		if err != nil { // with no other way to grow, asking for the change is how to find out
+			return slices.Contains(changed, v.ID) && strategy != trend.Modify
+		}
+		return slices.Contains(changed, v.ID) && (latest[v.ID].Running || latest[v.ID].GiB < v.GiB && !latest[v.ID].Failed)
 	})
 	for _, set := range Sets(members, stripes) {
 		if slices.ContainsFunc(set, func(v ebs.Volume) bool { return !contains(candidates, v.ID) }) {
@@ -160,6 +150,8 @@ func (e *Enlarger) request(ctx context.Context, c state.Change, stall time.Durat
 		return err
 	case kind == ebs.NoAnswer, c.Sent:
 		return e.giveUp(c, health.Diagnose(err).Cause, nil, "")
+	case e.Settings().Strategy == trend.Modify: // the next attempt asks again, so a mended role works at once
+		return cmp.Or(e.update(c, dropChange), e.explain(err, c.Volume))
 	case kind.Transient():
 		return e.giveUp(c, health.Diagnose(err).Cause, dropChange, "")
 	case kind == ebs.Modifying, kind == ebs.ModifiedTooOften:

@@ -1,6 +1,7 @@
 package volumes
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -146,6 +147,14 @@ func (i *Instance) amend(change func([]ebs.Volume) []ebs.Volume) {
 	}
 }
 
+// Show describes a volume to an operator.
+func (i *Instance) Show(v ebs.Volume) api.Volume {
+	return api.Volume{
+		ID: v.ID, Device: v.Device, Type: v.Spec.Type, GiB: v.GiB, IOPS: v.Spec.IOPS, Throughput: v.Spec.Throughput,
+		MonthlyCost: v.Spec.MonthlyCost(v.GiB), Ours: i.Made(v), DeleteOnTermination: v.DeleteOnTermination,
+	}
+}
+
 // IsDisk says whether a disk is a volume's.
 func (i *Instance) IsDisk(v ebs.Volume, d lvm.Disk) bool {
 	if d.Serial != "" {
@@ -185,7 +194,7 @@ func (i *Instance) Members(g lvm.Group, volumes []ebs.Volume) (members []ebs.Vol
 	if volumes == nil || slices.ContainsFunc(i.unlisted(g, members), func(pv lvm.PV) bool {
 		return ebs.IDOf(pv.Disk.Serial) != "" || ebs.OwnName(pv.Disk.Path)
 	}) {
-		err = health.Lagging("EC2 does not list every volume of %s yet", g.Name)
+		err = health.Lagging("EC2 does not list every volume of %s yet", cmp.Or(g.Name, "the mount"))
 	}
 	return members, err
 }

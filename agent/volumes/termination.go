@@ -148,7 +148,7 @@ func (t *Termination) read(ctx context.Context) (attached, members []ebs.Volume,
 // SetPending decides for every pending volume, and says whether the group's values are mixed or may be stale.
 func (t *Termination) SetPending(ctx context.Context) (mixed bool, err error) {
 	defer t.instance.terminating.Take()()
-	if m := t.Record.Get(); (m.Forgotten || m.VG == "") && len(m.TerminationPending) == 0 {
+	if m := t.Record.Get(); (m.Forgotten || m.VG == "" && !m.Plain()) && len(m.TerminationPending) == 0 {
 		return false, nil
 	}
 	attached, members, g, err := t.read(ctx)

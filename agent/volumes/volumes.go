@@ -58,12 +58,16 @@ type Mount struct {
 	Deleter     *Deleter
 	Termination *Termination
 	Recovery    *Recovery
+	Backups     *Backups
 }
 
 // New starts nothing. settled is called when a volume's delete-on-termination has been set.
 func New(m *scope.Mount, instance *Instance, groups Groups, settled func()) *Mount {
 	s := shared{m, instance, groups, wait.NewSignal()}
-	return &Mount{&Buyer{s}, &Delivery{shared: s}, &Enlarger{s}, &Deleter{s}, &Termination{shared: s, settled: settled}, &Recovery{s}}
+	return &Mount{
+		&Buyer{s}, &Delivery{shared: s}, &Enlarger{Eligibility{s}}, &Deleter{s}, &Termination{shared: s, settled: settled}, &Recovery{s},
+		&Backups{shared: s, eligibility: Eligibility{s}},
+	}
 }
 
 // NoteJoined takes the purchases that LVM shows in the group off the record.

@@ -68,7 +68,7 @@ func options(c *cli.Context) (opts lab.Options, self string, err error) {
 	bin := filepath.Dir(self)
 	return lab.Options{
 		Bin: bin, Units: filepath.Join(bin, "..", "systemd"), Release: c.String("release"), Amazon: c.Bool("amazon"),
-		NVMe: c.Bool("nvme"), Slots: c.Int("slots"), Local: local, Progress: os.Stderr,
+		EBSRoot: c.Bool("ebs-root"), NVMe: c.Bool("nvme"), Slots: c.Int("slots"), Local: local, Progress: os.Stderr,
 	}, self, nil
 }
 

@@ -21,6 +21,7 @@ func nodeCommands() []*cli.Command {
 		&cli.BoolFlag{
 			Name: "amazon", Usage: "as on Amazon Linux: a link such as /dev/xvdba for each volume, an LVM devices file, no btrfs-progs",
 		},
+		&cli.BoolFlag{Name: "ebs-root", Usage: "the root is a partition of an 8 GiB volume that can be enlarged; starting takes a whole boot"},
 		&cli.BoolFlag{Name: "nvme", Usage: "attach disks as NVMe, as on Nitro; they cannot be resized"},
 		&cli.IntFlag{Name: "slots", Usage: "most volumes attached at once, the root volume included", DefaultText: "the instance type's"},
 		&cli.StringSliceFlag{Name: "local", Usage: "add a blank instance-store disk of this `SIZE`, such as 10GiB; repeat for more"},
@@ -64,7 +65,7 @@ func up(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	argv := []string{self, "serve", "--release=" + opts.Release}
+	argv := []string{self, "serve", "--release=" + opts.Release, fmt.Sprint("--ebs-root=", opts.EBSRoot)}
 	argv = append(argv, fmt.Sprint("--amazon=", opts.Amazon), fmt.Sprint("--nvme=", opts.NVMe), fmt.Sprint("--slots=", opts.Slots))
 	for _, gib := range opts.Local {
 		argv = append(argv, fmt.Sprintf("--local=%dGiB", gib))

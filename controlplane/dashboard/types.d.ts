@@ -47,6 +47,7 @@ interface Mount {
   filesystem: string;
   vg: string;
   lv: string;
+  device?: string;
   adopted: boolean;
   paused: boolean;
   usage: Usage | null;

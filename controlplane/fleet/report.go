@@ -107,6 +107,7 @@ func cleanState(s *api.NodeState, instance string) {
 		}
 		paths[m.Path] = true
 		m.Filesystem, m.VG, m.LV, m.Activity = word(m.Filesystem), word(m.VG), word(m.LV), clip(m.Activity, maxText)
+		m.Device = word(m.Device)
 		m.Usage, m.MonthlyCost, m.MaxBytes = nil, 0, inRangeOrZero(m.MaxBytes, 0, maxMountSize)
 		m.Conditions, m.Volumes = cleanConditions(m.Conditions), cleanVolumes(m.Volumes, volumes)
 		cleanLayout(&m)

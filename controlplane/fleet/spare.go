@@ -8,8 +8,8 @@ type spare struct {
 	cost, shrinkable float64
 }
 
-// spareOf prices a mount's spare space at the mean price of a GiB of the volumes that Highwater made,
-// as its agent does. No more can be spare than is paid for.
+// spareOf prices a mount's spare space at the mean price of a GiB of its volumes, as its agent does.
+// No more can be spare than is paid for.
 func (f *Fleet) spareOf(m api.Mount) *api.Spare {
 	if m.Spare == nil {
 		return nil
@@ -17,9 +17,7 @@ func (f *Fleet) spareOf(m api.Mount) *api.Spare {
 	var paid api.Size
 	var cost float64
 	for _, v := range m.Volumes {
-		if v.Ours {
-			paid, cost = paid+api.Size(v.GiB)*api.GiB, cost+f.price(v, v.GiB)
-		}
+		paid, cost = paid+api.Size(v.GiB)*api.GiB, cost+f.price(v, v.GiB)
 	}
 	s := *m.Spare
 	s.Bytes = min(s.Bytes, paid)

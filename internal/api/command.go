@@ -33,7 +33,7 @@ type Command struct {
 	// From (recover) is the instance that left the volumes, and Group, if it left several sets, the one to take.
 	From  string `json:"from,omitempty"`
 	Group string `json:"vg,omitempty"`
-	// Timeout (init, recover) is how many seconds to wait for EC2, or zero for the default.
+	// Timeout (init, adopt, recover) is how many seconds to wait for EC2, or zero for the default.
 	Timeout float64 `json:"timeout_seconds,omitempty"`
 	// Settings (init, adopt, recover) are stored with the mount, under their names in the settings file.
 	Settings map[string]string `json:"settings,omitempty"`

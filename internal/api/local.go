@@ -56,6 +56,11 @@ func (c *Local) Doctor(ctx context.Context) ([]Check, error) {
 	return fetch[[]Check](ctx, c, http.MethodPost, "doctor")
 }
 
+// Volumes has the agent ask EC2 for the node's volumes.
+func (c *Local) Volumes(ctx context.Context) ([]Attached, error) {
+	return fetch[[]Attached](ctx, c, http.MethodPost, "volumes")
+}
+
 // Do runs a command, and calls step as each part of it begins.
 func (c *Local) Do(ctx context.Context, cmd Command, step func(string)) (Result, error) {
 	request, err := json.Marshal(cmd)

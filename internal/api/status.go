@@ -28,8 +28,10 @@ type Mount struct {
 	Filesystem string `json:"filesystem"`
 	VG         string `json:"vg"`
 	LV         string `json:"lv"`
-	Adopted    bool   `json:"adopted"`
-	Paused     bool   `json:"paused"`
+	// Device is its disk or partition, if it is not on LVM.
+	Device  string `json:"device,omitempty"`
+	Adopted bool   `json:"adopted"`
+	Paused  bool   `json:"paused"`
 	// Usage is nil while the mount cannot be read.
 	Usage    *Usage `json:"usage"`
 	MaxBytes Size   `json:"max_bytes"`
@@ -45,6 +47,14 @@ type Mount struct {
 	// InstanceStore is nil unless the mount uses the instance's own disks.
 	InstanceStore *InstanceStore `json:"instance_store,omitempty"`
 	Conditions    []Condition    `json:"conditions"`
+}
+
+// Place names what the mount lies on, or is empty while that is unknown.
+func (m Mount) Place() string {
+	if m.VG == "" {
+		return m.Device
+	}
+	return m.VG + "/" + m.LV
 }
 
 // Spare is the paid space that the mount's present use does not need.
@@ -100,6 +110,15 @@ type Volume struct {
 	Undecided           bool    `json:"undecided,omitempty"`
 	DeleteOnTermination bool    `json:"delete_on_termination"`
 	MonthlyCost         float64 `json:"monthly_cost_usd"`
+}
+
+// Attached is an EBS volume of the node, watched or not.
+type Attached struct {
+	Volume
+	// Disk is the kernel's name for it.
+	Disk string `json:"disk"`
+	// Fixed is why its kind rules out growth in place, or empty.
+	Fixed string `json:"fixed,omitempty"`
 }
 
 // Severity says how soon a condition needs a person.

@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"highwater/agent/settings"
+	"highwater/ebs"
 	"highwater/internal/iam"
 )
 
@@ -20,6 +21,10 @@ func iamCommand() *cli.Command {
 			"are not in that file: put them there too. For the server's policy, run highwater-server iam.",
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "recover", Usage: "also allow agentctl recover, which can claim any kept volume", DisableDefaultText: true},
+			&cli.BoolFlag{
+				Name: "adopt", Usage: "also allow enlarging every volume that Highwater did not make, not only those tagged " + ebs.TagGrow + "=true",
+				DisableDefaultText: true,
+			},
 			&cli.StringSliceFlag{Name: "kms-key", Usage: "allow this `KEY` and those that the file names, instead of any key through EC2"},
 		},
 		Action: printPolicy,
@@ -43,8 +48,10 @@ func printPolicy(c *cli.Context) error {
 	}
 	node.Recover, node.KMSKeys = c.Bool("recover"), append(node.KMSKeys, c.StringSlice("kms-key")...)
 	node.OnlyNamedKeys = c.IsSet("kms-key")
-	if node.ObserveOnly && node.Recover {
-		return errors.New("--recover does not go with observe_only, under which the agent changes nothing")
+	if node.ObserveOnly && (node.Recover || c.Bool("adopt")) {
+		return errors.New("--recover and --adopt do not go with observe_only, under which the agent changes nothing")
+	} else if c.Bool("adopt") {
+		node.Modify, node.ModifyAdopted = true, true
 	}
 	policy, err := node.Policy()
 	if err != nil {

@@ -61,20 +61,22 @@ func initRequest(c *cli.Context, path string) (cmd api.Command, err error) {
 
 func adoptCommand() *cli.Command {
 	return &cli.Command{
-		Name: "adopt", Usage: "watch and grow a mounted logical volume that exists already", ArgsUsage: "PATH", Flags: settingFlags(),
+		Name: "adopt", Usage: "watch and grow a mount that exists: on a volume, a partition or LVM, / included", ArgsUsage: "PATH",
+		Description: "A mount that is not on LVM grows by enlarging its EBS volume, and handing it over is your consent to that.",
+		Flags:       append(settingFlags(), timeoutFlag()),
 		Action: func(c *cli.Context) error {
 			cmd, err := commandWithSettings(c, api.Adopt)
 			if err != nil {
 				return err
 			}
-			return send(c, cmd)
+			return sendWithRetry(c, cmd)
 		},
 	}
 }
 
 func settingFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.StringFlag{Name: "max-size", Usage: "never grow past `SIZE`", DefaultText: "8TiB"},
+		&cli.StringFlag{Name: "max-size", Usage: "never grow past `SIZE`", DefaultText: "8TiB; for /, 512GiB"},
 		&cli.BoolFlag{Name: "shrink", Usage: "give space back when use has stayed low; btrfs only", DisableDefaultText: true},
 		&cli.StringSliceFlag{Name: "set", Usage: "any other setting of this mount as `KEY=VALUE`, such as volume.type=st1", KeepSpace: true},
 	}

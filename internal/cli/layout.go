@@ -35,6 +35,9 @@ func printLayouts(w io.Writer, mounts []api.Mount) {
 	gap := "\n"
 	for _, m := range mounts {
 		var facts []string
+		if m.Device != "" && len(m.Volumes) > 0 {
+			facts = append(facts, "lies on "+m.Device+" without LVM, so it grows only in place")
+		}
 		if m.Stripes > 1 {
 			facts = append(facts, fmt.Sprintf("is striped over sets of %d volumes", m.Stripes))
 		}

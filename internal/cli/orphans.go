@@ -122,7 +122,7 @@ func printOrphans(w io.Writer, o api.Orphans) {
 		fmt.Fprintln(w, "The server has no AWS access: set orphans.regions there, or run agentctl orphans with your own credentials.")
 		return
 	case o.Error != "":
-		fmt.Fprintf(w, "This list may be incomplete or out of date: %s\n\n", tagText(o.Error))
+		fmt.Fprintf(w, "This list may be incomplete or out of date: %s\n\n", printable(o.Error))
 	}
 	switch {
 	case o.Checked == nil:
@@ -140,15 +140,15 @@ func printOrphans(w io.Writer, o api.Orphans) {
 			data = "KEPT"
 		}
 		for _, cell := range []string{s.ID, s.Region, s.Instance, s.InstanceState, s.VG, s.Mount, data, unattached.Extent(s)} {
-			fmt.Fprint(t, cmp.Or(tagText(cell), "-"), "\t")
+			fmt.Fprint(t, cmp.Or(printable(cell), "-"), "\t")
 		}
 		fmt.Fprintf(t, "%.2f\n", s.MonthlyCost)
 	}
 	t.Flush()
 	for _, s := range o.Sets {
-		fmt.Fprintf(w, "\n%s: %s\n  %s\n", tagText(s.ID), tagText(strings.Join(unattached.VolumeIDs(s), ", ")), tagText(s.Note))
+		fmt.Fprintf(w, "\n%s: %s\n  %s\n", printable(s.ID), printable(strings.Join(unattached.VolumeIDs(s), ", ")), printable(s.Note))
 		if s.Blocked != "" {
-			fmt.Fprintf(w, "  It cannot be deleted now: %s.\n", tagText(s.Blocked))
+			fmt.Fprintf(w, "  It cannot be deleted now: %s.\n", printable(s.Blocked))
 		}
 	}
 	fmt.Fprintf(w, "\nIn all: $%.2f a month.\n", o.MonthlyCost)
@@ -157,7 +157,7 @@ func printOrphans(w io.Writer, o api.Orphans) {
 // confirmOrphan refuses a blocked set, and asks about any other unless --yes is given.
 func confirmOrphan(c *cli.Context, set api.OrphanSet) error {
 	if err := unattached.Refusal(set); err != nil {
-		return errors.New(tagText(err.Error()))
+		return errors.New(printable(err.Error()))
 	}
 	w := c.App.ErrWriter
 	if set.Kept {
@@ -166,17 +166,17 @@ func confirmOrphan(c *cli.Context, set api.OrphanSet) error {
 	if c.Bool("yes") {
 		return nil
 	}
-	fmt.Fprintln(w, tagText(fmt.Sprintf("This deletes %s, which %s bought in %s for %s (group %s):",
+	fmt.Fprintln(w, printable(fmt.Sprintf("This deletes %s, which %s bought in %s for %s (group %s):",
 		unattached.Extent(set), set.Instance, set.Region, cmp.Or(set.Mount, "a mount"), set.VG)))
 	for _, v := range set.Volumes {
 		fmt.Fprintln(w,
-			tagText(fmt.Sprintf("  %s  %d GiB %s in %s, created %s", v.ID, v.GiB, v.Type, v.Zone, v.Created.UTC().Format("2006-01-02 15:04 MST"))))
+			printable(fmt.Sprintf("  %s  %d GiB %s in %s, created %s", v.ID, v.GiB, v.Type, v.Zone, v.Created.UTC().Format("2006-01-02 15:04 MST"))))
 	}
-	return confirmDeletion(c, tagText(set.Note))
+	return confirmDeletion(c, printable(set.Note))
 }
 
-// tagText spells out what a terminal would act on: anybody who may tag a volume chooses these texts.
-func tagText(text string) string {
+// printable spells out what a terminal would act on, in a text that others choose, such as a tag or a path.
+func printable(text string) string {
 	var out strings.Builder
 	for _, r := range text {
 		if unicode.IsGraphic(r) {

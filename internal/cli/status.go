@@ -68,7 +68,7 @@ func printStatus(w io.Writer, s api.Status) {
 		fmt.Fprintln(w, "Observing only: nothing is bought or changed.")
 	}
 	if len(s.Mounts) == 0 {
-		fmt.Fprintln(w, "\nNo mount is watched. Make one with agentctl init PATH, or use agentctl adopt PATH.")
+		fmt.Fprintln(w, "\nNo mount is watched. agentctl scan lists those that agentctl adopt PATH could take, and agentctl init PATH makes one.")
 	} else {
 		printMounts(w, s.Mounts)
 		printSpare(w, s.Mounts)

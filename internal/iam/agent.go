@@ -32,9 +32,9 @@ func NodeOf(s *settings.Settings) (Node, error) {
 		if err != nil {
 			return n, err
 		}
-		inPlace := m.Strategy != trend.Attach
+		inPlace := m.Strategy != trend.Attach || path == "/" // which is seldom on LVM
 		n.Modify = n.Modify || inPlace
-		n.ModifyAdopted = n.ModifyAdopted || inPlace && m.ModifyAdopted
+		n.ModifyAdopted = n.ModifyAdopted || inPlace && m.ModifyAdopted || path == "/"
 		n.InstanceTags = n.InstanceTags || m.InstanceTags
 		if m.Volume.KMSKey != "" {
 			n.KMSKeys = append(n.KMSKeys, m.Volume.KMSKey)
@@ -48,7 +48,7 @@ func NodeOf(s *settings.Settings) (Node, error) {
 // Policy is the same for every node of a fleet, and yet keeps each to its own instance and volumes.
 func (n Node) Policy() (Policy, error) {
 	p := Policy{Version: version}
-	reads := list("ec2:DescribeInstanceTypes", "ec2:DescribeVolumes")
+	reads := list("ec2:DescribeInstanceTypes", "ec2:DescribeSnapshots", "ec2:DescribeVolumes")
 	if n.Modify {
 		reads = append(reads, "ec2:DescribeVolumesModifications")
 	}
@@ -64,8 +64,9 @@ func (n Node) Policy() (Policy, error) {
 	}
 	p.allowOwnVolumes(n.Modify)
 	p.allowOwnInstance()
-	if n.ModifyAdopted {
-		// IAM cannot see what a volume is attached to.
+	if n.Modify && !n.ModifyAdopted { // IAM cannot see what a volume is attached to, so the operator marks them
+		p.allow("GrowMarkedVolumes", list("ec2:ModifyVolume"), list(volumes), Condition{"StringEquals": {resourceTag(ebs.TagGrow): "true"}})
+	} else if n.ModifyAdopted {
 		p.allow("GrowAdoptedVolumes", list("ec2:ModifyVolume"), list(volumes), Condition{"Null": {resourceTag(ebs.TagOwner): "true"}})
 	}
 	if n.Recover {

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"highwater/internal/lab/fakeaws"
@@ -17,8 +18,16 @@ type hypervisor struct {
 
 func (n *Node) launch() {
 	h := &hypervisor{node: n}
-	h.instance = n.Cloud.Launch(fakeaws.InstanceSpec{Type: n.opts.Type, Slots: n.opts.Slots, Host: h})
-	n.Instance = h.instance
+	spec := fakeaws.InstanceSpec{Type: n.opts.Type, Slots: n.opts.Slots, Host: h}
+	if n.opts.EBSRoot && n.Instance != nil {
+		spec.RootGiB = n.Instance.Root().SizeGiB
+	} else if n.opts.EBSRoot {
+		spec.RootGiB = guest.RootVolumeGiB
+	}
+	h.instance = n.Cloud.Launch(spec)
+	if n.Instance = h.instance; n.opts.EBSRoot {
+		n.RootSerial = serial(h.instance.Root().ID)
+	}
 	n.current.Store(h)
 }
 
@@ -31,6 +40,10 @@ func (h *hypervisor) Plug(d fakeaws.Disk) error {
 	}
 	disk := guest.Disk{Serial: serial(d.VolumeID), Bytes: int64(d.SizeGiB) << 30, NVMe: h.node.opts.NVMe}
 	switch {
+	case h.node.Has(d.Snapshot) && !h.node.Has(disk.Serial):
+		if err := h.node.Copy(context.Background(), d.Snapshot, disk.Serial); err != nil {
+			return err
+		}
 	case d.Encrypted && h.node.opts.Atari:
 		disk.Content = guest.AtariNoise
 	case d.Encrypted:
@@ -45,6 +58,15 @@ func (h *hypervisor) Unplug(d fakeaws.Disk) error {
 
 func (h *hypervisor) Resize(d fakeaws.Disk) error {
 	return h.node.Resize(serial(d.VolumeID), int64(d.SizeGiB)<<30)
+}
+
+func (h *hypervisor) Snapshot(volumesBySnapshot map[string]string) error {
+	return h.node.Paused(func() (err error) {
+		for snapshot, volumeID := range volumesBySnapshot {
+			err = errors.Join(err, h.node.Copy(context.Background(), serial(volumeID), snapshot))
+		}
+		return err
+	})
 }
 
 func (h *hypervisor) Erase(volumeID string) error { return h.node.Erase(serial(volumeID)) }

@@ -36,6 +36,7 @@ type Options struct {
 	Units    string // folder of systemd units
 	Release  string // as for guest.Prepare
 	Amazon   bool   // udev, LVM and the tools are as on Amazon Linux
+	EBSRoot  bool   // the root is a partition of a volume that can be enlarged; the node starts with a whole boot
 	Agent    AgentMode
 	Server   bool   // the central service and its unit are installed too, and not started
 	Settings string // text of /etc/highwater/agent.yaml; "" = no file
@@ -81,7 +82,12 @@ func Start(ctx context.Context, opts Options) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	g, err := image.Start(ctx)
+	var g *guest.Guest
+	if opts.EBSRoot {
+		g, err = image.NewOnVolume(ctx, opts.Progress)
+	} else {
+		g, err = image.Start(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -95,6 +101,11 @@ func Start(ctx context.Context, opts Options) (*Node, error) {
 }
 
 func (n *Node) setUp(ctx context.Context) error {
+	if n.opts.EBSRoot {
+		if err := n.PowerOn(ctx); err != nil {
+			return err
+		}
+	}
 	if n.opts.Amazon {
 		if err := n.imitateAmazonLinux(ctx); err != nil {
 			return err

@@ -132,25 +132,25 @@ func (n *node) collect(now float64) {
 	}
 }
 
-func (n *node) room(paid int64, strategy trend.Strategy, ready []ebs.Volume) trend.Room {
+func (n *node) room(paid int64, strategy trend.Strategy, ready []trend.Volume) trend.Room {
 	held := len(n.volumes) - n.gone
 	return plan.Mount{
 		Settings: n.Settings, Spec: n.spec, Paid: paid, Max: n.Settings.MaxSize, Volumes: held, FreeSlots: n.Slots - held,
-		Strategy: strategy, Ready: ready, Rate: n.meter.Rate(), CanShrink: true,
+		Strategy: strategy, Ready: ready, Rate: n.meter.Rate(), MeanRate: n.meter.Mean(), CanShrink: true,
 	}.Room()
 }
 
 func (n *node) buy(now float64, need, paid int64, strategy trend.Strategy) {
 	n.stalls = math.Inf(1)
 	var ready []int
-	var described []ebs.Volume
+	var described []trend.Volume
 	for i, v := range n.volumes {
 		var ages []time.Duration
 		for _, at := range v.changed {
 			ages = append(ages, seconds(now-at))
 		}
-		_, allowed := plan.RecentChanges(ages)
-		if d := (ebs.Volume{GiB: v.gib, Spec: n.spec}); v.gib > 0 && allowed && now >= v.idle && d.Enlargeable() {
+		bought := ebs.Volume{GiB: v.gib, Spec: n.spec}
+		if d, allowed := plan.Enlargeable(bought, ages); v.gib > 0 && allowed && now >= v.idle && bought.Fixed() == "" {
 			ready, described = append(ready, i), append(described, d)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"highwater/internal/api"
+	"highwater/trend"
 )
 
 // Report is Highwater's result on a trace, beside the other ways to size a disk.
@@ -93,6 +94,10 @@ func Run(t Trace, o Options) Report {
 	}
 	result := Score(t, o, play.Changes, play.CalledOff...)
 	countHolds(&result, t, capacity(o.Initial, play.Changes, play.CalledOff), play.Holds)
+	if o.Settings.Strategy == trend.Modify && result.SecondsFull > 0 && float64(peak) <= ceiling*float64(o.Settings.MaxSize) {
+		notes = append(notes, "This disk fills too fast for growth in place alone, which must wait for EC2 between changes. "+
+			"It needs LVM and --strategy auto, or a larger --initial.")
+	}
 	others := Comparison{
 		Fixed:     Score(t, fixed, nil),
 		Autoscale: Score(t, o, Autoscale(t, o)),

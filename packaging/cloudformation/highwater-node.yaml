@@ -46,6 +46,7 @@ Resources:
             Effect: Allow
             Action:
               - ec2:DescribeInstanceTypes
+              - ec2:DescribeSnapshots
               - ec2:DescribeVolumes
               - ec2:DescribeVolumesModifications
               - ec2:GetEbsDefaultKmsKeyId
@@ -125,6 +126,15 @@ Resources:
               - ec2:ModifyInstanceAttribute
             Resource:
               - "arn:*:ec2:*:*:volume/*"
+          - Sid: GrowMarkedVolumes
+            Effect: Allow
+            Action:
+              - ec2:ModifyVolume
+            Resource:
+              - "arn:*:ec2:*:*:volume/*"
+            Condition:
+              StringEquals:
+                "aws:ResourceTag/highwater:grow": "true"
           # The account's default key for EBS can be any key.
           - Sid: UseAnyKeyThroughEC2
             Effect: Allow

@@ -8,7 +8,7 @@ maintainer: Highwater maintainers <maintainers@highwater.invalid>
 license: Apache-2.0
 description: |-
   Grows filesystems on EC2 before they fill
-  The agent watches filesystems on LVM and adds EBS capacity as they need it.
+  The agent watches filesystems and adds EBS capacity as they need it.
   This package also holds agentctl, which controls the agent and the server.
 contents:
   - {src: usr/bin/, dst: /usr/bin/}

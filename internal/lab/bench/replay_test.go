@@ -135,3 +135,38 @@ func TestReplayCost(t *testing.T) {
 		t.Logf("at a latency of %s: cost ÷ floor, and seconds full/over 90%%\n%s", latency, &text)
 	}
 }
+
+// TestReplayInPlace logs what growth in place alone pays, on the traces and on a root that gains 1 GiB a day for a year.
+func TestReplayInPlace(t *testing.T) {
+	for _, scale := range []float64{1, 0.5, 0.75, 1.5, 2} {
+		var line strings.Builder
+		var logs, growing float64
+		for _, path := range tracePaths(t) {
+			file, err := os.ReadFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			trace, o := readTrace(t, file), replayNode(t, 10*time.Second)
+			for i := range trace {
+				trace[i].Used = int64(scale * float64(trace[i].Used))
+			}
+			o.Settings.Strategy = trend.Modify
+			if r := replay.Run(trace, o); len(r.Changes) > 0 {
+				logs, growing = logs+math.Log(r.CostOverFloor), growing+1
+				fmt.Fprintf(&line, "%s %.3f %.0f; ", filepath.Base(path), r.CostOverFloor, math.Ceil(r.SecondsFull+r.SecondsHeld))
+			}
+		}
+		t.Logf("scaled by %v, cost ÷ floor and seconds full or held: %sgeometric mean %.3f", scale, &line, math.Exp(logs/growing))
+	}
+	for _, kubelet := range []bool{false, true} {
+		s, err := new(settings.Settings).With("/", nil, settings.Facts{Plain: true, Kubelet: kubelet})
+		if err != nil {
+			t.Fatal(err)
+		}
+		o := replay.Options{Initial: 8 * api.GiB, Latency: 10 * time.Second, Slots: replay.DefaultSlots, Settings: s}
+		trace := replay.Trace{{Used: 2 * api.GiB}, {At: 365 * 86400, Used: 367 * api.GiB}}
+		changes := replay.Highwater(trace, o).Changes
+		r := replay.Score(trace, o, changes)
+		t.Logf("a root's year, kubelet %t: %.3f × the floor in %d steps, full for %.0f s", kubelet, r.CostOverFloor, len(changes), r.SecondsFull)
+	}
+}

@@ -29,7 +29,7 @@ type Node interface {
 	ReduceGroup(ctx context.Context, vg string, devices []string) error
 	RemoveMissing(ctx context.Context, vg string) error
 	RemoveGroup(ctx context.Context, vg string) error
-	ResizePV(ctx context.Context, vg string, d lvm.Disk) error
+	ResizePV(ctx context.Context, vg, device string) error
 	MarkInstanceStore(ctx context.Context, vg string, devices []string) error
 	SetLeaving(ctx context.Context, vg string, devices []string, leaving bool) error
 	Move(ctx context.Context, vg, from string, to []string) error
@@ -154,10 +154,10 @@ func (s *suite) growingInPlace(d lvm.Disk) lvm.Disk {
 	s.expect(!s.Current(before), "a reading from before a disk grew is not current", nil)
 	pv := s.pv(d)
 	s.expect(pv.Unclaimed == gib && pv.Free == 0 && pv.Disk.Size == 2*gib, "new space is unclaimed at first", pv)
-	foreseen := s.read().With([]lvm.Disk{d})
-	s.must(s.ResizePV(s.ctx, vg, d))
+	foreseen := s.read().Claiming([]lvm.PV{pv})
+	s.must(s.ResizePV(s.ctx, vg, d.Path))
 	pv = s.pv(d)
-	s.expect(pv.Unclaimed == 0 && pv.Free == gib && foreseen.Usable(1) == gib, "pvresize frees what With foresaw", pv)
+	s.expect(pv.Unclaimed == 0 && pv.Free == gib && foreseen.Usable(1) == gib, "pvresize frees what Claiming foresaw", pv)
 	return d
 }
 

@@ -90,6 +90,7 @@ type Cloud struct {
 	volumes   map[string]*volume // deleted ones stay, for stale reads
 	all       []*volume
 	byTag     map[tag][]*volume // every volume that ever had the tag
+	snapshots []*snapshot
 	tokens    map[string]clientToken
 	buckets   map[string]*rate.Limiter
 	faults    []*fault

@@ -50,6 +50,7 @@ func (q call) createVolume() (any, error) {
 	}
 
 	v := c.newVolume(order.zone, order.kmsKey != "", order.kmsKey, order.shape, order.tags)
+	v.snapshot = q.Get("SnapshotId")
 	c.created++
 	if order.token != "" {
 		token.volume = v
@@ -98,17 +99,23 @@ func (q call) parseOrder() (order volumeOrder, err error) {
 	if len(order.token) > maxTokenLength || strings.ContainsFunc(order.token, func(r rune) bool { return r > unicode.MaxASCII }) {
 		return order, invalid("A client token must be at most %d ASCII characters.", maxTokenLength)
 	}
-	if q.Has("SnapshotId") {
+	source := q.cloud.snapshot(q.Get("SnapshotId"))
+	if q.Has("SnapshotId") && source == nil {
 		return order, refuse("InvalidSnapshot.NotFound", "The snapshot '%s' does not exist.", q.Get("SnapshotId"))
 	}
 	if order.zone, err = q.parseZone(); err != nil {
 		return order, err
 	}
-	if err = q.require("Size"); err != nil {
+	if err = q.require("Size"); err != nil && source == nil {
 		return order, err
 	}
 	if order.shape, err = q.shape(); err != nil {
 		return order, err
+	}
+	if source != nil {
+		if order.sizeGiB = cmp.Or(order.sizeGiB, source.GiB); order.sizeGiB < source.GiB {
+			return order, invalid("Volume of %dGiB is smaller than snapshot %s, expect size >= %dGiB", order.sizeGiB, source.ID, source.GiB)
+		}
 	}
 	order.volumeType = cmp.Or(order.volumeType, "gp2")
 	if order.shape, err = order.resolve(); err != nil {

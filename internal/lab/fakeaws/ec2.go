@@ -48,6 +48,12 @@ func (q call) handler() func() (any, error) {
 		return q.describeVolumes
 	case "DescribeVolumesModifications":
 		return q.describeVolumesModifications
+	case "CreateSnapshot":
+		return q.createSnapshot
+	case "CreateSnapshots":
+		return q.createSnapshots
+	case "DescribeSnapshots":
+		return q.describeSnapshots
 	case "DescribeTags":
 		return q.describeTags
 	case "DescribeInstances":

@@ -46,7 +46,7 @@ type FaultInfo struct {
 // FaultKinds lists every kind of fault.
 func FaultKinds() []FaultInfo {
 	create, attach, modify := []string{"CreateVolume"}, []string{"AttachVolume"}, []string{"ModifyVolume"}
-	volumeReads := []string{"DescribeVolumes", "DescribeVolumesModifications", "DescribeTags", "DescribeInstances"}
+	volumeReads := []string{"DescribeVolumes", "DescribeVolumesModifications", "DescribeSnapshots", "DescribeTags", "DescribeInstances"}
 	volumeWrites := []string{"AttachVolume", "DetachVolume", "DeleteVolume", "ModifyVolume", "ModifyInstanceAttribute", "CreateTags"}
 	reads := slices.Concat(volumeReads, []string{"DescribeInstanceTypes"})
 	writes := slices.Concat(create, volumeWrites)

@@ -16,6 +16,8 @@ type Disk struct {
 	VolumeID, InstanceID, Device string
 	SizeGiB                      int
 	Encrypted                    bool
+	// Snapshot is what it was made from, if anything.
+	Snapshot string
 }
 
 // Host is the hypervisor of an instance's guest. Calls are made with no lock
@@ -31,6 +33,9 @@ type Host interface {
 	Resize(Disk) error
 	// Erase runs when a volume that was ever given to Plug is deleted.
 	Erase(volumeID string) error
+	// Snapshot keeps the content of plugged disks as of one moment, each under its snapshot's ID. The
+	// snapshots turn completed once it returns, and error if it fails.
+	Snapshot(volumesBySnapshot map[string]string) error
 }
 
 // InstanceSpec describes an instance to launch.
@@ -43,6 +48,8 @@ type InstanceSpec struct {
 	Zone  string // "" = Zone
 	Tags  map[string]string
 	Host  Host // nil = no guest
+	// RootGiB is the size of a root volume that the Host has plugged in itself, and is told to resize. With 0, the Host never sees it.
+	RootGiB int
 	// Hibernates only shows in its metadata.
 	Hibernates bool
 	// Outpost is the ARN of the Outpost that it runs on. Such an instance can attach no volume of the Region.
@@ -75,8 +82,7 @@ type Instance struct {
 	metadataCalls int
 }
 
-// Launch starts an instance with an 8 GiB root volume, which its Host never
-// sees. It panics on a type that is not in InstanceTypes.
+// Launch starts an instance, by default with a root volume of 8 GiB. It panics on a type that is not in InstanceTypes.
 func (c *Cloud) Launch(spec InstanceSpec) *Instance {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -98,8 +104,8 @@ func (c *Cloud) launch(spec InstanceSpec) *Instance {
 	c.instances[in.ID] = in
 	c.launched = append(c.launched, in)
 
-	root := c.newVolume(in.zone, false, "", shape{"gp3", 8, gp3BaseIOPS, gp3BaseThroughput}, nil)
-	root.root = true
+	root := c.newVolume(in.zone, false, "", shape{"gp3", cmp.Or(spec.RootGiB, 8), gp3BaseIOPS, gp3BaseThroughput}, nil)
+	root.root, root.plugged = true, spec.RootGiB > 0
 	in.beginAttachment(root, rootDevice)
 	root.attachment.state, root.attachment.deleteOnTermination = attached, true
 	root.backdate()
@@ -126,6 +132,7 @@ type VolumeSpec struct {
 	Tags                map[string]string
 	Snapshot            string // what it was restored from; "" = it is new
 	DeleteOnTermination bool
+	MultiAttach         bool
 	Device              string // "" = the first free name from /dev/sdf
 }
 
@@ -153,7 +160,7 @@ func (in *Instance) AddVolume(spec VolumeSpec) (Volume, error) {
 	}
 
 	v := c.newVolume(in.zone, key != "", key, sh, spec.Tags)
-	v.snapshot = spec.Snapshot
+	v.snapshot, v.multiAttach = spec.Snapshot, spec.MultiAttach
 	in.beginAttachment(v, device)
 	v.attachment.deleteOnTermination = spec.DeleteOnTermination
 	c.inTurn(v, func() { err = c.plug(v, v.attachment.serial) })

@@ -25,7 +25,7 @@ func (c *Cloud) schedule(v *volume, d time.Duration, step func()) {
 func (v *volume) disk() Disk {
 	return Disk{
 		VolumeID: v.id, InstanceID: v.attachment.instanceID(), Device: v.attachment.device,
-		SizeGiB: v.sizeGiB, Encrypted: v.encrypted,
+		SizeGiB: v.sizeGiB, Encrypted: v.encrypted, Snapshot: v.snapshot,
 	}
 }
 

@@ -78,9 +78,10 @@ func (h *recordingHost) Plug(d fakeaws.Disk) error {
 	time.Sleep(h.takes)
 	return h.note("plug %s %d", d.Device, d.SizeGiB)
 }
-func (h *recordingHost) Unplug(d fakeaws.Disk) error { return h.note("unplug %s", d.Device) }
-func (h *recordingHost) Resize(d fakeaws.Disk) error { return h.note("resize %d", d.SizeGiB) }
-func (h *recordingHost) Erase(string) error          { return h.note("erase") }
+func (h *recordingHost) Unplug(d fakeaws.Disk) error      { return h.note("unplug %s", d.Device) }
+func (h *recordingHost) Resize(d fakeaws.Disk) error      { return h.note("resize %d", d.SizeGiB) }
+func (h *recordingHost) Snapshot(map[string]string) error { return h.note("snapshot") }
+func (h *recordingHost) Erase(string) error               { return h.note("erase") }
 
 func (r *rig) hostSaw(calls ...string) {
 	r.Helper()

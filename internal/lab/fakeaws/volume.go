@@ -44,14 +44,15 @@ type Volume struct {
 
 // view is all that can be read about a volume at one moment.
 type view struct {
-	id        string
-	seq       int
-	zone      string
-	encrypted bool
-	kmsKey    string
-	snapshot  string
-	born      time.Time
-	state     string
+	id          string
+	seq         int
+	zone        string
+	encrypted   bool
+	multiAttach bool
+	kmsKey      string
+	snapshot    string
+	born        time.Time
+	state       string
 	shape
 	tags         map[string]string // replaced, never changed: older views share it
 	attachment   attachment
@@ -100,6 +101,13 @@ func (c *Cloud) Volumes() []Volume {
 		}
 	}
 	return out
+}
+
+// Root is the instance's root volume.
+func (in *Instance) Root() Volume {
+	in.cloud.mu.Lock()
+	defer in.cloud.mu.Unlock()
+	return in.volumes[0].export()
 }
 
 // SetDeleteOnTermination changes an attached volume's flag, as an operator would.

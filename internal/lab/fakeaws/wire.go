@@ -51,7 +51,7 @@ func (c *Cloud) volumeXML(v *view) volumeXML {
 	out := volumeXML{
 		ID: v.id, Size: sh.sizeGiB, Zone: v.zone, ZoneID: zoneIDs()[v.zone], State: v.state, Created: timestamp(v.born),
 		Type: sh.volumeType, IOPS: sh.iops, Throughput: sh.throughput, Encrypted: v.encrypted, KMSKey: v.kmsKey,
-		Snapshot: v.snapshot, Tags: c.tagsXML(v.tags),
+		Snapshot: v.snapshot, MultiAttach: v.multiAttach, Tags: c.tagsXML(v.tags),
 	}
 	if v.attachment.instance != nil {
 		out.Attachments = []attachmentXML{v.attachmentXML()}

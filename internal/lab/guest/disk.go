@@ -144,6 +144,10 @@ func (g *Guest) Resize(serial string, bytes int64) error {
 	defer g.mu.Unlock()
 	i := g.find(serial)
 	switch {
+	case serial == g.RootSerial && g.vm == nil:
+		return host(context.Background(), "qemu-img", "resize", "-q", g.path("root.qcow2"), fmt.Sprint(bytes))
+	case serial == g.RootSerial:
+		return g.vm.do("block_resize", object{"device": "root", "size": bytes})
 	case g.vm == nil || i < 0:
 		return os.Truncate(g.file(serial), bytes)
 	case g.disks[i].NVMe:
@@ -155,7 +159,25 @@ func (g *Guest) Resize(serial string, bytes int64) error {
 // Erase deletes a disk's content. Plugged again, it is a new disk.
 func (g *Guest) Erase(serial string) error { return os.RemoveAll(g.file(serial)) }
 
-// Copy gives one disk the content of another. Neither may be plugged into a running guest.
+// Paused runs do while the guest, if it is on, stands still with all its writes done.
+func (g *Guest) Paused(do func() error) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.vm == nil {
+		return do()
+	} else if err := g.vm.do("stop", nil); err != nil {
+		return err
+	}
+	return errors.Join(do(), g.vm.do("cont", nil))
+}
+
+// Has says whether a disk has content, plugged or not.
+func (g *Guest) Has(serial string) bool {
+	_, err := os.Stat(g.file(serial))
+	return err == nil
+}
+
+// Copy gives one disk the content of another. Neither may be plugged into a guest that is running, unless it is Paused.
 func (g *Guest) Copy(ctx context.Context, from, to string) error {
 	return host(ctx, "cp", "--sparse=always", g.file(from), g.file(to))
 }

@@ -33,6 +33,8 @@ type Guest struct {
 	Env []string
 	// KernelArgs are added to the kernel's command line from the next boot on.
 	KernelArgs []string
+	// RootSerial is the root disk's from the next boot on. Resize takes it too.
+	RootSerial string
 
 	image *Image
 	dir   string
@@ -111,7 +113,7 @@ func (g *Guest) powerOn(ctx context.Context, extra ...string) (*vm, error) {
 	if g.vm != nil {
 		return nil, errors.New("the guest is on already")
 	}
-	args := append(g.image.machine(g.KernelArgs...), extra...)
+	args := append(g.image.machine(g.RootSerial, g.KernelArgs...), extra...)
 	slices.Reverse(g.disks)
 	for i := range g.disks {
 		g.disks[i].slot = firstSlot + i

@@ -98,7 +98,7 @@ func locate(ctx context.Context, release string) (*Image, error) {
 		return nil, err
 	}
 	img.system = filepath.Join(img.cache, "system-"+img.release+"-"+digest(recipe))
-	img.booted = filepath.Join(img.cache, "booted-"+digest(recipe, warmUp, string(version), strings.Join(img.machine(), " ")))
+	img.booted = filepath.Join(img.cache, "booted-"+digest(recipe, warmUp, string(version), strings.Join(img.machine(""), " ")))
 	return img, nil
 }
 

@@ -131,7 +131,9 @@ cat >initrd/init <<'END'
 busybox mount -t devtmpfs dev /dev
 for module in /modules/*; do busybox insmod "$module"; done
 until [ -b /dev/vda ]; do busybox sleep 0.1; done
-busybox mount -t ext4 /dev/vda /root
+root=/dev/vda
+[ ! -b /dev/vda1 ] || root=/dev/vda1
+busybox mount -t ext4 $root /root
 busybox umount /dev
 exec busybox switch_root /root /sbin/init
 END

@@ -30,10 +30,14 @@ func (o object) String() string {
 }
 
 // machine is the hardware, which a saved state must match. Paths are relative to the guest's folder.
-func (img *Image) machine(kernelArgs ...string) []string {
+func (img *Image) machine(rootSerial string, kernelArgs ...string) []string {
 	cpu := "qemu64"
 	if img.accel == "kvm" {
 		cpu = "host"
+	}
+	root := "virtio-blk-pci,drive=root,addr=2.0,multifunction=on"
+	if rootSerial != "" {
+		root += ",serial=" + rootSerial
 	}
 	system := filepath.Join("..", filepath.Base(img.system))
 	return []string{
@@ -46,7 +50,7 @@ func (img *Image) machine(kernelArgs ...string) []string {
 		"-drive", "if=none,id=root,file=root.qcow2,format=qcow2,cache=unsafe",
 		"-netdev", "user,id=net,ipv6=off,hostfwd=tcp:127.0.0.1:0-:22",
 		// These share a PCI slot, to leave the others to disks.
-		"-device", "virtio-blk-pci,drive=root,addr=2.0,multifunction=on",
+		"-device", root,
 		"-device", "virtio-net-pci,netdev=net,addr=2.1,romfile=",
 		"-device", "virtio-rng-pci,addr=2.2",
 	}

@@ -25,6 +25,9 @@ func Release(name string) Option { return func(o *lab.Options) { o.Release = nam
 // Amazon makes udev, LVM and the tools as on Amazon Linux.
 func Amazon() Option { return func(o *lab.Options) { o.Amazon = true } }
 
+// EBSRoot puts the root on a partition of a volume that can be enlarged.
+func EBSRoot() Option { return func(o *lab.Options) { o.EBSRoot = true } }
+
 // NVMe makes disks appear as on Nitro. They cannot be resized.
 func NVMe() Option { return func(o *lab.Options) { o.NVMe = true } }
 

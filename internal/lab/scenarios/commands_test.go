@@ -19,7 +19,7 @@ func TestCommands(t *testing.T) {
 		n.refused("not supported", "init", "/data", "--fs", "zfs")
 		n.refused("past the maximum", "init", "/data", "--size", "9TiB")
 		n.refused("need iops", "init", "/data", "--set", "volume.type=io2")
-		n.refused("not an LVM logical volume", "adopt", "/")
+		n.refused("does not lie on an EBS volume", "adopt", "/")
 		n.refused("not a mount point", "adopt", "/full")
 		if n.Cloud.Created() != 0 {
 			n.t.Error("a refused command bought a volume")

@@ -29,7 +29,7 @@ func TestMovingOverFromEBSAutoscale(t *testing.T) {
 		_, first := n.AddDisk(1)
 		_, second := n.AddDisk(1)
 		n.Sh(`mkfs.btrfs -q -K -d single "$1"; mkdir /pool; mount "$1" /pool; btrfs device add -K "$2" /pool`, first, second)
-		n.refused("btrfs on plain disks", "adopt", "/pool")
+		n.refused("btrfs on 2 devices", "adopt", "/pool")
 	})
 }
 

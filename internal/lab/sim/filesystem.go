@@ -14,6 +14,9 @@ func (p *process) Locate(path string) (lvm.Mount, error) {
 	if lv == nil {
 		return lvm.Mount{}, lvm.ErrNotMounted
 	}
+	if lv.plain != nil {
+		return lvm.Mount{Path: path, Filesystem: lv.filesystem, Plain: lv.plain.device(), UUID: lv.name, Size: lv.deviceSize()}, nil
+	}
 	vg := lv.group.name
 	return lvm.Mount{
 		Path: path, Filesystem: lv.filesystem, VG: vg, LV: lv.name, UUID: vg + lv.name, Size: lv.size, Suspended: lv.suspended,
@@ -56,6 +59,9 @@ func (p *process) GrowFilesystem(_ context.Context, m lvm.Mount, watch func(wait
 		}()
 	}
 	unlock()
+	if m.VG == "" {
+		return p.growPlain(m.Path)
+	}
 	return p.onLV("growfs", m.VG, m.LV, func(lv *volume) error {
 		if lv.committed > 0 {
 			return errors.New("another operation is in progress")
@@ -126,6 +132,8 @@ func (p *process) Probe(_ context.Context, vg, name string) (filesystem string, 
 // The model has no users, no fstab, no lvm.conf and no SELinux.
 
 func (p *process) CheckCreatable(context.Context, lvm.Mount) error { return nil }
+
+func (p *process) CrashRisk(lvm.Mount) string { return "" }
 
 func (p *process) CheckCache(context.Context) error { return nil }
 

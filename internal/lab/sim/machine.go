@@ -44,7 +44,9 @@ type group struct {
 }
 
 type volume struct {
+	// group is nil for a filesystem without LVM, which lies on plain.
 	group       *group
+	plain       *plain
 	name        string
 	size        int64
 	stripes     int
@@ -82,6 +84,8 @@ type Machine struct {
 	frozen                   map[string]*freeze
 	holds                    map[string]lvm.Hold
 	unwritten, freedByFreeze int64
+	// kubelet is the mount that has the kubelet's data.
+	kubelet string
 }
 
 func newMachine(xen bool) *Machine {
@@ -261,7 +265,7 @@ func (m *Machine) Write(path string, bytes int64) bool {
 func (m *Machine) Sizes(path string) (used, size, lvSize int64) {
 	defer m.locked()()
 	if lv := m.mounts[path]; lv != nil {
-		return lv.used, lv.usable(), lv.size
+		return lv.used, lv.usable(), lv.deviceSize()
 	}
 	return 0, 0, 0
 }
@@ -285,6 +289,8 @@ func (m *Machine) Unused(path string) int64 {
 	lv := m.mounts[path]
 	if lv == nil {
 		return 0
+	} else if lv.plain != nil {
+		return lv.plain.room() - lv.span
 	}
 	var free []int64
 	for _, pv := range lv.group.pvs {

@@ -179,9 +179,9 @@ func (p *process) ExtendGroup(_ context.Context, vg string, disks []lvm.Disk) er
 	return p.command("vgextend", vg, changeTime, func(g *group) error { return p.join(g, disks) })
 }
 
-func (p *process) ResizePV(_ context.Context, vg string, d lvm.Disk) error {
+func (p *process) ResizePV(_ context.Context, vg, device string) error {
 	return p.command("pvresize", vg, changeTime, func(g *group) error {
-		disk := p.at(d.Path)
+		disk := p.at(device)
 		disk.measured = disk.capacity()
 		g.changes++
 		return nil

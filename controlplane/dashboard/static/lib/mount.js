@@ -44,7 +44,7 @@ export function mountView({ node }, data) {
     h("header", null,
       h("div.titles", null,
         h("h2", null, h("code", null, mount.path)),
-        h("span.muted", null, [mount.filesystem, mount.vg && `${mount.vg}/${mount.lv}`, ...layout(mount), mount.adopted && "adopted"].filter(Boolean).join(" · ")),
+        h("span.muted", null, [mount.filesystem, mount.vg ? `${mount.vg}/${mount.lv}` : mount.device, ...layout(mount), mount.adopted && "adopted"].filter(Boolean).join(" · ")),
         mount.paused && badge("warning", "paused"),
         mount.activity && badge("info", mount.activity)),
       isAdmin && node.presence !== "ended" && controls(node, mount)),
