@@ -62,3 +62,9 @@ func (p Prices) Monthly(s Spec, gib int) float64 {
 	}
 	return price.PerGiB*float64(gib) + price.PerIOPS*float64(iops) + price.PerThroughput*float64(max(0, s.Throughput-gp3Throughput))
 }
+
+// SpaceCost is what so many GiB of a type cost a month, without provisioned IOPS and throughput. A smaller volume would save only that.
+func SpaceCost(volumeType string, gib int) float64 {
+	s := Spec{Type: volumeType}
+	return s.MonthlyCost(gib) - s.MonthlyCost(0)
+}

@@ -12,7 +12,7 @@ import (
 // At first boot, the SSM agent's update or unattended-upgrades can hold the package manager's lock.
 func TestUserDataRetriesWhileThePackageLockIsHeld(t *testing.T) {
 	files, _ := filepath.Glob("cloud-init/*") // the pattern is valid
-	setsUp := regexp.MustCompile(`agentctl (init|adopt) /`)
+	setsUp := regexp.MustCompile(`agentctl (init|adopt /)`)
 	for _, file := range append(files, "cloudformation/highwater-node.yaml", "kubernetes/karpenter-node-class.yaml", "../docs/install.md") {
 		t.Run(filepath.Base(file), func(t *testing.T) {
 			if out, err := runUserData(t, file, "3"); err != nil || !setsUp.MatchString(out) {

@@ -54,8 +54,10 @@ func Spare(e *Env, g lvm.Group, u lvm.Usage, members []api.Volume) *api.Spare {
 	var all, ours int64
 	var cost float64
 	for _, v := range members {
-		if all, cost = all+int64(v.GiB), cost+v.MonthlyCost; v.Ours {
-			ours += int64(v.GiB)
+		if all += int64(v.GiB); v.Ours {
+			ours, cost = ours+int64(v.GiB), cost+v.MonthlyCost
+		} else {
+			cost += ebs.SpaceCost(v.Type, v.GiB)
 		}
 	}
 	size := u.Size

@@ -17,7 +17,9 @@ func (f *Fleet) spareOf(m api.Mount) *api.Spare {
 	var paid api.Size
 	var cost float64
 	for _, v := range m.Volumes {
-		paid, cost = paid+api.Size(v.GiB)*api.GiB, cost+f.price(v, v.GiB)
+		if paid, cost = paid+api.Size(v.GiB)*api.GiB, cost+f.price(v, v.GiB); !v.Ours { // which would keep its IOPS at any size
+			cost -= f.price(v, 0)
+		}
 	}
 	s := *m.Spare
 	s.Bytes = min(s.Bytes, paid)

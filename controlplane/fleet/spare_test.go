@@ -30,12 +30,13 @@ func TestSpareSpaceIsSummedAtTheServersPrices(t *testing.T) {
 	ended := spare(70, "")
 	ended.Ending = true
 	r.send("ended", ended)
+	const perGiB = (0.1 + 0.125) / 2 // the foreign volume's space counts, and not its IOPS
 	o := r.pending().Totals("")
-	if o.Spare != 180*api.GiB || math.Abs(o.SpareMonthlyCost-18) > 1e-6 || math.Abs(o.ShrinkableMonthlyCost-3) > 1e-6 {
+	if o.Spare != 280*api.GiB || math.Abs(o.SpareMonthlyCost-280*perGiB) > 1e-6 || math.Abs(o.ShrinkableMonthlyCost-30*perGiB) > 1e-6 {
 		t.Errorf("got %+v", o)
 	}
 	r.lists(Query{Sort: "spare"}, "boastful", "xfs", "btrfs", "older")
-	if s := must(r.Node(t.Context(), r.nodes["xfs"].ID)).Mounts[0].Spare; math.Abs(s.MonthlyCost-5) > 1e-6 || s.Blocked == "" {
+	if s := must(r.Node(t.Context(), r.nodes["xfs"].ID)).Mounts[0].Spare; math.Abs(s.MonthlyCost-50*perGiB) > 1e-6 || s.Blocked == "" {
 		t.Errorf("got %+v", s)
 	}
 }

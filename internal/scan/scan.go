@@ -162,21 +162,22 @@ func (n Node) volumeOf(d lvm.Disk) (v api.Attached, known, isEBS bool) {
 		return n.Attached[i], true, true
 	}
 	v.ID, v.GiB = ebs.IDOf(d.Serial), int(d.Size/api.GiB)
-	v.MonthlyCost = ebs.DefaultSpec().MonthlyCost(v.GiB)
+	v.Type, v.MonthlyCost = ebs.DefaultSpec().Type, ebs.DefaultSpec().MonthlyCost(v.GiB)
 	return v, v.ID == "" && n.Attached != nil, v.ID != ""
 }
 
 // price charges a filesystem for its device, and for the unused space that only it could take.
 func (n Node) price(f *Filesystem, m lvm.Mount, g lvm.Group) {
 	var bytes int64
-	var cost float64
+	var cost, spaceCost float64
 	disks := n.Block.DisksUnder(m)
 	if len(g.LVs) == 1 && len(g.PVs) > 0 {
 		disks = lvm.DisksOf(g.PVs)
 	}
 	for _, d := range disks {
 		if v, known, isEBS := n.volumeOf(d); isEBS {
-			f.Volumes, f.Estimated, bytes, cost = append(f.Volumes, v.ID), f.Estimated || !known, bytes+d.Size, cost+v.MonthlyCost
+			f.Volumes, f.Estimated = append(f.Volumes, v.ID), f.Estimated || !known
+			bytes, cost, spaceCost = bytes+d.Size, cost+v.MonthlyCost, spaceCost+ebs.SpaceCost(v.Type, v.GiB)
 		}
 	}
 	if bytes == 0 || f.Usage == nil {
@@ -186,11 +187,11 @@ func (n Node) price(f *Filesystem, m lvm.Mount, g lvm.Group) {
 	if len(g.LVs) == 1 {
 		unused = g.Claiming(g.PVs).Usable(1)
 	}
-	perByte := cost / float64(bytes)
+	share := func(part int64) float64 { return float64(min(part, bytes)) / float64(bytes) }
 	s, _ := new(settings.Settings).With(m.Path, nil, settings.Facts{Kubelet: n.Block.HostsKubelet(m)}) // the defaults are valid
 	now := trend.Situation{Size: int64(f.Usage.Size), Used: int64(f.Usage.Used), Burst: ebs.DefaultSpec().Speed(0), Lead: trend.Lead(nil)}
 	spare := min(bytes, max(0, now.Size+unused-plan.ForShrinking(s).Least(now))) / api.GiB * api.GiB
-	f.MonthlyCost, f.Spare = new(perByte*float64(min(bytes, m.Size+unused))), &Spare{api.Size(spare), perByte * float64(spare)}
+	f.MonthlyCost, f.Spare = new(cost*share(m.Size+unused)), &Spare{api.Size(spare), spaceCost * share(spare)}
 }
 
 func explain(err error) (Growth, string) {

@@ -10,7 +10,7 @@
 # Log each EC2 call and each command.
 #debug: false
 
-# For every mount. These are the built-in values.
+# For every mount. These are the built-in values, which are lower for / and where the kubelet keeps its data.
 #defaults:
 # Never grow past this size.
 #  max_size: 8TiB
@@ -18,14 +18,16 @@
 #  max_used: 90%
 #  min_free: 10GiB
 #  max_inodes_used: 90%
-# auto grows a volume in place where it can, and else attaches one. Or: attach, modify.
-#  strategy: auto
 # Also grow in place the volumes that Highwater did not make.
 #  modify_adopted: false
 # Give space back once use has stayed low. Only btrfs can.
 #  shrink: false
 
 # The rest are examples.
+
+# Also under defaults. auto grows a volume in place where it can, and else attaches one. Or: attach, modify.
+# Unless it is set, a mount on one volume that has snapshots stays on that volume.
+#  strategy: auto
 
 # Serve Prometheus metrics, without authentication.
 #metrics_listen: 127.0.0.1:9470
