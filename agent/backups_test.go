@@ -148,3 +148,60 @@ func TestDoctorTellsSnapshotsOfASetFromThoseOfOneVolumeAtATime(t *testing.T) {
 		}
 	})
 }
+
+func TestAnOldAnswerDoesNotLetASecondVolumeIn(t *testing.T) {
+	for _, snapshotted := range []bool{true, false} {
+		simulate(t, setup{}, func(w *world) {
+			w.must(w.HandMake(data, 1, fakeaws.VolumeSpec{SizeGiB: 100}, 1))
+			w.do(api.Command{Verb: api.Adopt})
+			if time.Sleep(time.Hour); snapshotted {
+				w.must(w.cloud.Snapshot(w.cloud.Volumes()[0].ID))
+			}
+			w.inject(fakeaws.Fault{Kind: fakeaws.Throttle, Action: "DescribeSnapshots"})
+			w.fillTo(92)
+			w.awaitCondition("ec2-throttled", time.Minute)
+			w.cloud.ClearFaults()
+			if time.Sleep(30 * time.Second); (w.cloud.Created() == 0) != snapshotted {
+				w.t.Errorf("with snapshots %t, %d volumes were attached", snapshotted, w.cloud.Created())
+			}
+		})
+	}
+}
+
+func TestAdoptingAgainRulesTheLastResortOut(t *testing.T) {
+	simulate(t, setup{settings: "observe_only: true"}, func(w *world) {
+		w.backedUp()
+		w.do(api.Command{Verb: api.Adopt})
+		w.Reload(w.parse(""))
+		w.awaitCondition("backups-at-risk", time.Minute)
+		w.do(api.Command{Verb: api.Adopt})
+		for range 3 {
+			w.fillTo(100)
+			time.Sleep(time.Minute)
+		}
+		if w.onlyEnlarged(); w.paidGiB() == 100 || w.shows("backups-at-risk") {
+			w.t.Errorf("%d GiB, and %+v", w.paidGiB(), w.conditions())
+		}
+	})
+}
+
+func TestAMountOnOneVolumeThatMayNoLongerGrowIsNamedAtOnce(t *testing.T) {
+	simulate(t, setup{}, func(w *world) {
+		w.backedUp()
+		w.do(api.Command{Verb: api.Adopt})
+		w.Reload(w.parse("mounts: [{path: /data, modify_adopted: false}]"))
+		w.awaitCondition("cannot-grow", time.Second)
+	})
+}
+
+func TestAnOperatorMayExpandAGuardedMountThatIsAboutToFill(t *testing.T) {
+	simulate(t, setup{settings: "mounts: [/data]"}, func(w *world) {
+		w.backedUp()
+		time.Sleep(time.Minute)
+		w.do(api.Command{Verb: api.Pause})
+		w.fillTo(99)
+		if e := w.do(api.Command{Verb: api.Expand, By: 20 * gib}).Event; !strings.Contains(e.Message, "no longer restores") {
+			w.t.Errorf("%+v", e)
+		}
+	})
+}

@@ -231,3 +231,42 @@ func TestDoctorNamesAnUnwatchedDiskThatIsNearlyFull(t *testing.T) {
 		}
 	})
 }
+
+func TestAMountsOwnSettingsCanWithdrawTheConsent(t *testing.T) {
+	for _, setting := range []string{"modify_adopted: false", "strategy: attach"} {
+		simulate(t, setup{settings: "mounts: [{path: /data, " + setting + "}]"}, func(w *world) {
+			w.mountPlain(data, 100, sim.WholeDisk)
+			w.fillTo(95)
+			w.awaitCondition("cannot-grow", time.Minute)
+			w.refuses("do not allow", api.Command{Verb: api.Adopt, Path: data})
+			if time.Sleep(time.Hour); w.paidGiB() != 100 {
+				w.t.Errorf("with %s it has %d GiB", setting, w.paidGiB())
+			}
+		})
+	}
+}
+
+func TestADiskInTheWayOfANewMountIsNotGrownAndDoesNotCancelIt(t *testing.T) {
+	simulate(t, setup{}, func(w *world) {
+		w.mountPlain(data, 10, sim.WholeDisk)
+		w.Reload(w.parse("mounts: [{path: /data, create: true}]"))
+		w.fillTo(95)
+		time.Sleep(5 * time.Minute)
+		w.UnmountByHand(data)
+		if w.awaitRest(1, 3*time.Minute); w.paidGiB() != 110 {
+			w.t.Errorf("%d GiB", w.paidGiB())
+		}
+	})
+}
+
+func TestAnotherDiskMountedDuringAGrowthIsNamed(t *testing.T) {
+	simulate(t, setup{settings: "mounts: [/data]"}, func(w *world) {
+		w.mountPlain(data, 100, sim.WholeDisk)
+		w.inject(fakeaws.Fault{Kind: fakeaws.ModifyStall})
+		w.fillTo(95)
+		time.Sleep(10 * time.Second)
+		w.mountPlain(data, 50, sim.WholeDisk)
+		w.cloud.ClearFaults()
+		w.awaitCondition("mount-changed", time.Minute)
+	})
+}

@@ -10,11 +10,13 @@ import (
 // data, so that no lost or outdated record elsewhere can lead to a second mkfs.
 const unformattedTag = "highwater_unformatted"
 
+const noBackup = "backup{archive=0 backup=0}"
+
 // lvmCommand leaves out LVM's automatic backup: with the root filesystem full, the backup fails and takes the
 // change with it. Not every command has --autobackup in every version. Without the polling daemon, pvmove itself
 // sees a move through, and so its lock tells whether the move is over.
 func lvmCommand(command string, args ...string) []string {
-	return append([]string{"lvm", command, "--config", plainOutput + " backup{archive=0 backup=0} global{use_lvmpolld=0}"}, args...)
+	return append([]string{"lvm", command, "--config", plainOutput + " " + noBackup + " global{use_lvmpolld=0}"}, args...)
 }
 
 func (n *Node) change(ctx context.Context, vg, command string, args ...string) error {

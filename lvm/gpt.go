@@ -104,7 +104,10 @@ func readGPT(disk sectors, mbr []byte, number int) (table, error) {
 func readGPTArray(disk sectors, h gptHeader) (array []byte, unfinished []sectorWrite, err error) {
 	at := sectorAt(h, gptArray)
 	staged := at > sectorAt(h, gptLastUsable) && at == sectorAt(h, gptOther)-h.arraySectors()
-	if at != gptArrayAt && !staged {
+	if at >= sectorAt(h, gptFirstUsable) && at <= sectorAt(h, gptLastUsable) {
+		const cure = "at once, write the output of sfdisk --dump back with sfdisk --force, which puts them in their place"
+		return nil, nil, &Refusal{"the entries of its disk's GPT lie where a partition can overwrite them", cure}
+	} else if at != gptArrayAt && !staged {
 		return nil, nil, unusualTable("a GPT whose entries are not in the usual place")
 	} else if array, err = disk.read(at, h.arraySectors()); err != nil {
 		return nil, nil, err

@@ -105,6 +105,11 @@ func (g Group) Where(match func(PV) bool) []PV {
 	return slices.DeleteFunc(slices.Clone(g.PVs), func(pv PV) bool { return !match(pv) })
 }
 
+// UnfinishedTables lists the physical volumes whose partition table is in the middle of a change.
+func (g Group) UnfinishedTables() []PV {
+	return g.Where(func(pv PV) bool { return pv.Partition != nil && pv.Partition.Unfinished })
+}
+
 // Devices names physical volumes.
 func Devices(pvs []PV) (devices []string) {
 	for _, pv := range pvs {

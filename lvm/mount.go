@@ -27,7 +27,9 @@ type Mount struct {
 	// UUID names the logical volume, or else the filesystem, across renames and reboots.
 	UUID string
 	// Size is that of the device that the kernel has loaded.
-	Size      int64
+	Size int64
+	// DiskSize is that of the disk under Plain.
+	DiskSize  int64
 	Suspended bool
 	// Options are for a mount that has no line in fstab. Empty means the defaults.
 	Options string
@@ -76,7 +78,7 @@ func (n *Node) Locate(path string) (Mount, error) {
 		m.Suspended = attribute(name, "dm/suspended") == "1"
 	} else if err == nil {
 		if m.UUID, err = filesystemID(m); name != "" {
-			m.Plain = "/dev/" + name
+			m.Plain, m.DiskSize = "/dev/"+name, sizeOf(wholeDisk(name))
 		}
 	}
 	if errors.Is(err, unix.ENOTTY) {

@@ -25,7 +25,7 @@ func (n *Node) Read(ctx context.Context, vg string) (Group, error) {
 	return n.Describe(ctx, vg)
 }
 
-// Describe is Read for a program that must change nothing, not even LVM's devices file.
+// Describe is Read for a program that only reads, and so leaves the devices file to LVM.
 func (n *Node) Describe(ctx context.Context, vg string) (Group, error) {
 	c, err := n.config(ctx)
 	if err != nil {

@@ -87,7 +87,8 @@ func (n *Node) report(ctx context.Context, scope, config, command string, args .
 		return reports{}, err
 	}
 	defer unlock(lock)
-	argv := []string{"lvm", command, "--config", jsonOutput + " " + config, "--reportformat", "json", "--units", "b", "--nosuffix"}
+	config = jsonOutput + " " + noBackup + " " + config // some versions refresh an old backup in a report
+	argv := []string{"lvm", command, "--config", config, "--reportformat", "json", "--units", "b", "--nosuffix"}
 	return parseReports(n.execute(lock, append(argv, args...)...))
 }
 

@@ -22,7 +22,7 @@ func Adopt(ctx context.Context, e *Env, a Adoption) (*api.Event, error) {
 	case found.UUID != a.found.UUID || a.watched && !watchedAlready(e, found):
 		return nil, fmt.Errorf("%s has changed meanwhile: run this again", e.Path)
 	case watchedAlready(e, found):
-		return nil, StoreSettings(e, a.record.Settings)
+		return adoptAgain(e, a)
 	case job.Active():
 		return nil, fmt.Errorf("%w, or use agentctl forget", Busy(e.Path, job))
 	}
@@ -47,6 +47,16 @@ func Adopt(ctx context.Context, e *Env, a Adoption) (*api.Event, error) {
 		a.notes = append(a.notes, "Note that "+risk)
 	}
 	return e.Publish(api.Event{Kind: api.EventAdopt, To: size, Message: strings.Join(append(sentences, a.notes...), ". ")}), nil
+}
+
+// adoptAgain stores the flags, and has an event only if the mount is from now on kept on one volume.
+func adoptAgain(e *Env, a Adoption) (*api.Event, error) {
+	if err := StoreSettings(e, a.record.Settings); err != nil || a.record.OneVolume == "" {
+		return nil, err
+	} else if err := e.Record.Update(func(m *state.Mount) { m.OneVolume = a.record.OneVolume }); err != nil {
+		return nil, err
+	}
+	return e.Publish(api.Event{Kind: api.EventAdopt, Message: "watched already. " + strings.Join(a.notes, ". ")}), nil
 }
 
 // takeOver puts a mounted filesystem on record, and returns its size.

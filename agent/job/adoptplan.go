@@ -21,7 +21,7 @@ import (
 type Adoption struct {
 	found  lvm.Mount
 	record state.Mount
-	// watched means that it was on record already, and has not been checked.
+	// watched means that it was on record already.
 	watched bool
 	// notes are sentences for the operator.
 	notes []string
@@ -49,7 +49,12 @@ func PlanAdoption(ctx context.Context, e *Env, cmd api.Command) (a Adoption, err
 	} else if a.found.VG == "" && s.Shrink && cmd.Settings["shrink"] != "" {
 		return a, fmt.Errorf("%s is not on LVM, and a volume cannot be made smaller: leave --shrink out", e.Path)
 	} else if a.watched = watchedAlready(e, a.found); a.watched {
-		return a, nil
+		if g := e.Layouts.LastGroup(); g != nil && !s.StrategySet && !e.Node.ObserveOnly() {
+			if known, _ := e.Volumes.Buyer.Known(*g); e.Volumes.Backups.Guard(*g, known.Members) != "" {
+				err = a.planOneVolume(ctx, e, *g)
+			}
+		}
+		return a, err
 	} else if err := e.Layouts.CheckUnclaimed(a.found); err != nil || e.Node.ObserveOnly() { // any filesystem can be observed
 		return a, err
 	}
@@ -75,6 +80,9 @@ func readMembers(ctx context.Context, e *Env, g lvm.Group) ([]ebs.Volume, error)
 }
 
 func (a *Adoption) planPlain(ctx context.Context, e *Env, g lvm.Group) error {
+	if s, _ := e.Node.Settings.Load().With(e.Path, a.record.Settings, settings.Facts{Plain: true}); !s.ModifyAdopted {
+		return volumes.RefuseEnlarging(e.Path)
+	}
 	members, err := readMembers(ctx, e, g)
 	if err != nil {
 		return err
@@ -104,7 +112,7 @@ func (a *Adoption) planOneVolume(ctx context.Context, e *Env, g lvm.Group) error
 	}
 	a.record.OneVolume, a.notes = why, append(a.notes, "It grows only in place, because "+why)
 	if err = e.Volumes.Enlarger.CheckAny(g, members); err == nil && !a.allowEnlarging(e).ModifyAdopted {
-		err = health.Fault("cannot-modify", "modify_adopted is set to false for it", "set it to true")
+		err = volumes.RefuseEnlarging(e.Path)
 	} else if err == nil {
 		err = a.checkPermission(ctx, e, members[0])
 	}

@@ -19,11 +19,14 @@ func Inspect(ctx context.Context, e *Env, repair bool) {
 	if m := e.Record.Get(); !m.Forgotten && (!m.Job.Active() || m.Job.Kind == api.EventGrow) {
 		e.Layouts.NoteKubelet()
 		var v layout.View
-		if v, err = e.Survey(ctx, repair); err == nil {
+		if v, err = e.Survey(ctx, repair); err == nil && len(v.Group.UnfinishedTables()) > 0 && !e.Node.ObserveOnly() && !m.Job.Active() {
+			v, err = e.Survey(ctx, true)
+		}
+		if err == nil {
 			e.Layouts.ReportRisks(v)
 			e.Volumes.Enlarger.ReportStalled(ctx, v.Group)
 			e.Volumes.Backups.ReportRisk(v.Group)
-			e.Report("rate", api.Warning, checkRate(e, v))
+			e.Report("in place", api.Warning, checkInPlace(e, v))
 		}
 	}
 	severity := api.Critical
@@ -35,11 +38,13 @@ func Inspect(ctx context.Context, e *Env, repair bool) {
 	}
 }
 
-// checkRate fails for a mount that grows only in place, and that would fill before EC2 takes another change.
-func checkRate(e *Env, v layout.View) error {
-	known, _ := e.Volumes.Buyer.Known(v.Group)
-	if e.Settings().Strategy != trend.Modify {
+// checkInPlace fails for a mount that grows only in place, and that cannot, or would fill before EC2 takes another change.
+func checkInPlace(e *Env, v layout.View) error {
+	known, unknown := e.Volumes.Buyer.Known(v.Group)
+	if e.Settings().Strategy != trend.Modify || unknown != nil {
 		return nil
+	} else if err := e.Volumes.Enlarger.CheckAllowed(v.Group, known.Members); err != nil {
+		return err
 	}
 	wait := time.Duration(-1)
 	for _, member := range known.Members {

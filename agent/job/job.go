@@ -85,7 +85,7 @@ func (e *Env) GrowthDue() bool {
 func (e *Env) Survey(ctx context.Context, repair bool) (layout.View, error) {
 	v, err := e.Layouts.Layout().Observe(ctx, repair)
 	if known, unknown := e.Volumes.Buyer.Known(v.Group); err == nil && unknown == nil && v.Group.IsPlain() {
-		err = e.Volumes.Enlarger.CheckAny(v.Group, known.Members)
+		err = e.Volumes.Enlarger.CheckAllowed(v.Group, known.Members)
 	}
 	if e.Prospect.room.Store(err == nil && checkMaximum(e, v, v.Limit.Size) == nil); err == nil {
 		err = e.Volumes.Enlarger.NoteArrived(v.Group)

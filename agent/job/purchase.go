@@ -148,8 +148,10 @@ func (p purchase) size() (trend.Purchase, error) {
 	switch {
 	case err == nil || health.Diagnose(err).Name == atMaximum:
 		return size, err
-	case p.job.Automatic() && p.env.Sampler.Situation(p.view.Usage).AboutToFill():
+	case p.env.Sampler.Situation(p.view.Usage).AboutToFill():
 		return p.sizeByStrategy()
+	case health.IsTransient(p.env.Volumes.Backups.Unknown()): // the next attempt may find no snapshot
+		return size, p.env.Volumes.Backups.Unknown()
 	}
 	cause := fmt.Sprintf("%s cannot grow in place now, and stays on one volume because %s", p.env.Path, p.guard)
 	return size, health.Fault(volumes.OneVolume, cause, "see agentctl status; with strategy set to auto, a volume is attached")
@@ -177,7 +179,7 @@ func (p purchase) sizeByStrategy() (size trend.Purchase, err error) {
 	case p.unknown != nil && len(p.ready) == 0 && !errors.Is(err, trend.ErrAtMaximum) && health.IsTransient(p.unknown):
 		return size, p.unknown
 	case errors.Is(err, trend.ErrNoneReady):
-		err = cmp.Or(p.env.Volumes.Enlarger.CheckAny(v.Group, p.capacity.Members), err)
+		err = cmp.Or(p.env.Volumes.Enlarger.CheckAllowed(v.Group, p.capacity.Members), err)
 	case noSlots && v.Group.NoNewDisks != nil:
 		err = v.Group.NoNewDisks
 	case noSlots && m.Capped():

@@ -52,15 +52,15 @@ func growPartition(ctx context.Context, r *Reader, pv lvm.PV, size int64) (int64
 
 // finishTables completes any change of a partition table that a crash cut short, if repair is set.
 func finishTables(ctx context.Context, r *Reader, g lvm.Group, repair bool) (lvm.Group, error) {
-	unfinished := g.Where(func(pv lvm.PV) bool { return repair && pv.Partition != nil && pv.Partition.Unfinished })
+	unfinished := g.UnfinishedTables()
+	if !repair || len(unfinished) == 0 {
+		return g, nil
+	}
 	for _, pv := range unfinished {
 		if _, err := r.node.Block.GrowPartition(context.WithoutCancel(ctx), pv, 0); err != nil {
 			return g, err
 		}
 		r.scope.Publish(api.Event{Kind: api.EventRecover, Message: "finished a change to the partition table of " + pv.Disk.Path})
-	}
-	if len(unfinished) == 0 {
-		return g, nil
 	}
 	return r.Group(ctx, g.Name, true)
 }

@@ -210,6 +210,12 @@ func (r *Reader) ReportRisks(v View) {
 		err = health.Rename(v.Group.NoNewDisks, "cannot-attach", "")
 	}
 	r.scope.Report("attach", api.Warning, err)
+	err = nil
+	if pvs := v.Group.UnfinishedTables(); len(pvs) > 0 {
+		cause := "a change to the partition table of " + pvs[0].Disk.Path + " was cut short; it is valid, but no other tool may edit it yet"
+		err = health.Fault("table-unfinished", cause, "the agent finishes it, unless observe_only is on")
+	}
+	r.scope.Report("table", api.Warning, err)
 	severity, err := api.Warning, r.node.Block.CheckBoot(v.Mount, v.LV)
 	if errors.Is(err, lvm.ErrNotInFstab) {
 		if err = health.Fault("", err.Error(), "add one, unless a script of yours mounts it"); r.scope.Record.Get().Origin != state.Made {
@@ -226,11 +232,13 @@ func (r *Reader) Bind(found lvm.Mount) error {
 	if m.UUID == found.UUID && m.VG == found.VG && m.LV == found.LV && m.Filesystem == found.Filesystem && !m.Cloned && !unmeasured {
 		return nil
 	}
-	if m.UUID != found.UUID && m.VG != found.VG && m.UUID != "" && (m.MayLeak() || m.Job.Active()) {
+	if m.UUID != found.UUID && (m.VG != found.VG || found.VG == "") && m.UUID != "" && (m.MayLeak() || m.Job.Active()) {
 		cause := "another volume was mounted at " + found.Path + " in the middle of a growth"
 		return health.Fault("mount-changed", cause, "mount "+cmp.Or(r.Intended().Device(), "the earlier one")+" there again")
 	}
-	if m.Origin == state.Listed && m.UUID != found.UUID {
+	if m.Origin == state.Listed && found.VG == "" && r.scope.Settings().Create { // on record, it would never be made
+		return refuse(found.Place()+" is mounted where the settings ask for a new mount", "unmount it, or turn create off to grow it instead")
+	} else if m.Origin == state.Listed && m.UUID != found.UUID {
 		if err := r.node.OtherAutoscaler(found.Path); err != nil {
 			return err
 		}
@@ -241,7 +249,7 @@ func (r *Reader) Bind(found lvm.Mount) error {
 	return r.scope.Record.Update(func(m *state.Mount) {
 		m.UUID, m.VG, m.LV, m.Filesystem, m.Cloned = found.UUID, found.VG, found.LV, found.Filesystem, false
 		if unmeasured {
-			m.FirstSize = found.Size
+			m.FirstSize = max(found.Size, found.DiskSize) // the first boot may not have grown the partition yet
 		}
 	})
 }

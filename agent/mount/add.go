@@ -121,9 +121,7 @@ func (c command) adopt(ctx context.Context) (api.Result, error) {
 	}
 	var event *api.Event
 	err = c.onLoop(ctx, func(ctx context.Context) (err error) {
-		if len(c.cmd.Settings) > 0 {
-			defer c.mount.Nudge()
-		}
+		defer c.mount.Nudge()
 		if m := c.env.Record.Get(); m.MayLeak() && !m.Forgotten { // it may have to wait for EC2, on a mount that is watched
 			var done func()
 			ctx, done = c.mount.jobs.interrupter.when(ctx, c.env.GrowthDue)

@@ -19,7 +19,7 @@ import (
 // DryRunPurchase asks EC2 whether it would sell a volume with the mount's settings and tags.
 func (m *Mount) DryRunPurchase(ctx context.Context) error { return m.env.Volumes.Buyer.DryRun(ctx) }
 
-// DryRunEnlarging asks EC2 whether it would enlarge the volumes that the mount has leave to, and that are not ours.
+// DryRunEnlarging asks EC2 whether it would enlarge the volumes that are not ours, where the mount may.
 func (m *Mount) DryRunEnlarging(ctx context.Context, attached []ebs.Volume) (ids []string, err error) {
 	e := m.env
 	if e.Settings().Strategy == trend.Attach || !e.Settings().ModifyAdopted {

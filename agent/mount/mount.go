@@ -138,7 +138,7 @@ func (m *Mount) await(ctx context.Context, inspection <-chan time.Time) func(con
 		m.cleanup.Now()
 		m.restore.Now()
 		m.env.Sampler.Defer(0)
-		m.env.Swept = m.env.Swept && !m.env.Volumes.Backups.Unknown() // the role may have been mended
+		m.env.Swept = m.env.Swept && m.env.Volumes.Backups.Unknown() == nil // the role may have been mended
 		return m.inspect
 	case <-inspection:
 		return func(ctx context.Context) {

@@ -94,7 +94,11 @@ func (s *Settings) For(path string, stored Layer) (Mount, error) {
 func (s *Settings) With(path string, stored Layer, facts Facts) (Mount, error) {
 	m := builtIn(path, facts)
 	keys := mountKeys(&m)
-	for _, layer := range []Layer{s.Defaults, stored, s.Mounts[path]} {
+	var handedOver Layer
+	if facts.Plain { // it has no other way to grow, and handing it over was the consent
+		handedOver = Layer{"strategy": string(trend.Modify), "modify_adopted": "true"}
+	}
+	for _, layer := range []Layer{s.Defaults, handedOver, stored, s.Mounts[path]} {
 		layer.overrule(&m.Volume)
 		for _, key := range slices.Sorted(maps.Keys(layer)) {
 			if err := keys.set(key, layer[key]); err != nil {
@@ -102,8 +106,8 @@ func (s *Settings) With(path string, stored Layer, facts Facts) (Mount, error) {
 			}
 		}
 	}
-	if facts.Plain { // it has no other way to grow, and handing it over was the consent
-		m.Strategy, m.ModifyAdopted = trend.Modify, true
+	if facts.Plain {
+		m.Strategy, m.ModifyAdopted = trend.Modify, m.ModifyAdopted && m.Strategy != trend.Attach
 	}
 	if len(m.Volume.Tags) > ebs.MaxUserTags {
 		return m, fmt.Errorf("%d tags are too many: use at most %d", len(m.Volume.Tags), ebs.MaxUserTags)

@@ -38,21 +38,23 @@ type snapshots struct {
 	err  error
 }
 
-// Read asks EC2 for the snapshots of a mount's volumes. After a transient fault, an earlier answer stands.
+// Read asks EC2 for the snapshots of a mount's volumes. After a transient fault, an earlier answer stands only if it had some.
 func (b *Backups) Read(ctx context.Context, members []ebs.Volume) error {
 	ctx, cancel := context.WithTimeout(ctx, optionalTimeout)
 	defer cancel()
 	list, err := b.instance.Cloud.Snapshots(ctx, IDs(members))
-	if !health.IsTransient(err) || b.seen.Load() == nil {
+	if earlier := b.seen.Load(); !health.IsTransient(err) || earlier == nil || len(earlier.list) == 0 {
 		b.seen.Store(&snapshots{list, err})
 	}
 	return err
 }
 
-// Unknown says whether EC2 was asked, and did not answer.
-func (b *Backups) Unknown() bool {
-	seen := b.seen.Load()
-	return seen != nil && seen.err != nil
+// Unknown is why EC2 did not answer when it was last asked, or nil.
+func (b *Backups) Unknown() error {
+	if seen := b.seen.Load(); seen != nil {
+		return seen.err
+	}
+	return nil
 }
 
 // Lone says whether a volume group lies on just one volume, which is not ours.
@@ -98,16 +100,16 @@ func (b *Backups) ReportRisk(g lvm.Group) {
 	case err != nil:
 	case chosen != "" && !b.Settings().StrategySet:
 		severity, err = api.Info, health.Fault(OneVolume, b.Path+" grows only in place, because "+chosen, "nothing to do; "+allow)
-	case why == "":
+	case why == "", b.Path != "/" && health.IsTransient(b.Unknown()):
 	case b.eligibility.MayEnlarge(members[0], g):
 		cause := fmt.Sprintf("%s grows in place, because %s. While EC2 allows no change, %s", b.Path, why, lastResort)
 		severity, err = api.Info, health.Fault(OneVolume, cause, "to rule that out, set strategy to modify; "+allow)
 	default:
 		cure := allow
 		if b.eligibility.Fixed(members[0], g) == nil {
-			cure = "set modify_adopted, and allow ec2:ModifyVolume; or " + allow
+			cure = "run agentctl adopt " + b.Path + " again, or set modify_adopted; or " + allow
 		}
-		if b.Unknown() {
+		if b.Unknown() != nil {
 			cure = "allow ec2:DescribeSnapshots, and reload; or " + cure
 		}
 		err = health.Fault("backups-at-risk", fmt.Sprintf("%s cannot grow in place, and %s. So %s", b.Path, why, lastResort), cure)

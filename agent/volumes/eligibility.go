@@ -18,7 +18,7 @@ import (
 // Eligibility says which of a mount's volumes can and may be enlarged, and how far. It changes nothing.
 type Eligibility struct{ shared }
 
-// MayEnlarge says whether a volume is ours to grow in place, by its origin or by the operator's leave.
+// MayEnlarge says whether a volume is ours to grow in place, by its origin or with the operator's consent.
 func (e Eligibility) MayEnlarge(v ebs.Volume, g lvm.Group) bool {
 	return e.instance.Self() != nil && (e.instance.Made(v) || e.Settings().ModifyAdopted) && e.Fixed(v, g) == nil
 }
@@ -36,7 +36,7 @@ func (e Eligibility) Fixed(v ebs.Volume, g lvm.Group) error {
 	return nil
 }
 
-// CheckAny fails unless one of a group's volumes could be enlarged, given leave.
+// CheckAny fails unless one of a group's volumes could be enlarged, given consent.
 func (e Eligibility) CheckAny(g lvm.Group, members []ebs.Volume) (err error) {
 	err = &lvm.Refusal{Reason: e.Path + " does not lie on an EBS volume", Cure: "copy the data to a mount made with agentctl init"}
 	for _, v := range members {
@@ -45,6 +45,30 @@ func (e Eligibility) CheckAny(g lvm.Group, members []ebs.Volume) (err error) {
 		}
 	}
 	return err
+}
+
+// CheckAllowed fails unless one of a group's volumes can and may be enlarged, whenever EC2 next takes a change.
+func (e Eligibility) CheckAllowed(g lvm.Group, members []ebs.Volume) error {
+	allowed := slices.DeleteFunc(slices.Clone(members), func(v ebs.Volume) bool { return !e.MayEnlarge(v, g) })
+	hasRoom := func(v ebs.Volume) bool { d, _ := e.Describe(v, g); return d.GiB < d.MaxGiB }
+	switch err := e.CheckAny(g, members); {
+	case err != nil:
+		return err
+	case len(allowed) == 0:
+		return RefuseEnlarging(e.Path)
+	case !g.IsPlain() && !slices.ContainsFunc(allowed, hasRoom): // without LVM, the mount's maximum says so
+		reason := "the volumes of " + e.Path + " are as large as their type or their partition table allows"
+		return &lvm.Refusal{Reason: reason, Cure: "set strategy to auto, so that volumes are attached"}
+	}
+	return nil
+}
+
+// RefuseEnlarging is for a mount that can grow only in place, and whose settings forbid that.
+func RefuseEnlarging(path string) error {
+	return &lvm.Refusal{
+		Reason: "the settings of " + path + " do not allow enlarging its volume, which is its only way to grow",
+		Cure:   "set modify_adopted to true for it, and not strategy to attach",
+	}
 }
 
 // DryRun asks EC2 whether the role may enlarge a volume. It fails with ebs.Inconclusive if EC2 answers neither yes nor no.
