@@ -38,7 +38,7 @@ test-sabotage: ## Break the reconciler on purpose, and see the model test catch 
 
 # The guest's scenarios take over an hour in all, so make test runs these, and test-long the rest.
 MAIN := Commands|WriterSees|EachFilesystem|KillDuringGrowth$$|PowerCutJustAfterXFS|Fleet|PackageFromUserData|DeclaredMount
-MAIN := ^Test($(MAIN)|AHoldEnds|ShrinkUnder|BurstCalls|CacheOutlasts|MainJob|RealLVM|NothingIsBought)
+MAIN := ^Test($(MAIN)|AHoldEnds|RootGrows|DisksWithoutLVM|ShrinkUnder|BurstCalls|CacheOutlasts|MainJob|RealLVM|NothingIsBought)
 
 test-guest: lab-deps build ## Run the main scenarios in the guest; RUN=pattern picks any
 	@scripts/browser-deps.sh
@@ -52,7 +52,7 @@ test-engines: build ## Run the tests against real Trino, Kubernetes and Promethe
 	HIGHWATER_LAB_BIN=$(CURDIR)/bin go test -tags engines -count 1 -timeout 30m -v ./internal/lab/engines/...
 
 test-model: ## Play 10,000 random schedules of faults, kills and fills (about 6 minutes)
-	HIGHWATER_SCHEDULES=10000 go test -count 1 -timeout 60m -run 'TestModel$$' ./agent
+	HIGHWATER_SCHEDULES=10000 go test -count 1 -timeout 60m -run 'TestModel(InPlace)?$$' ./agent
 
 bench: lab-deps build ## Measure speed, calls, memory and cost; needs root. BENCH=pattern picks some
 	HIGHWATER_LAB_BIN=$(CURDIR)/bin go test -tags bench -v -count 1 -run '$(or $(BENCH),.)' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m ./internal/lab/bench

@@ -22,7 +22,8 @@ func (w *world) backedUp() (volumeID string) {
 func TestAMountWithSnapshotsStaysOnItsVolume(t *testing.T) {
 	simulate(t, setup{}, func(w *world) {
 		id := w.backedUp()
-		if text := w.do(api.Command{Verb: api.Adopt}).Message; !strings.Contains(text, "snapshots of "+id) || !strings.Contains(text, "modify_adopted") {
+		text := w.do(api.Command{Verb: api.Adopt}).Message
+		if !strings.Contains(text, "snapshots of "+id) || !strings.Contains(text, "modify_adopted") {
 			w.t.Error(text)
 		}
 		for range 8 {

@@ -22,11 +22,7 @@ const secondMount = "/second"
 // TestModel plays random schedules of faults, kills, fills, reloads, commands and clones. HIGHWATER_SCHEDULES sets how many;
 // each subtest's name is its seed. The seed fixes the schedule, but not the agent's jitter or the order of its goroutines.
 func TestModel(t *testing.T) {
-	schedules, err := strconv.Atoi(cmp.Or(os.Getenv("HIGHWATER_SCHEDULES"), "300"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for seed := range uint64(schedules) {
+	for seed := range schedules(t) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			r := rand.New(rand.NewPCG(seed, 0))
@@ -43,6 +39,14 @@ func TestModel(t *testing.T) {
 			}, m.play)
 		})
 	}
+}
+
+func schedules(t *testing.T) uint64 {
+	n, err := strconv.ParseUint(cmp.Or(os.Getenv("HIGHWATER_SCHEDULES"), "300"), 10, 64)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return n
 }
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }

@@ -124,8 +124,9 @@ func TestAdoptRefusesWhatCouldNotBeEnlarged(t *testing.T) {
 
 		w.Reload(w.parse("observe_only: true"))
 		w.do(api.Command{Verb: api.Adopt, Path: "/blocked"})
-		if time.Sleep(time.Minute); w.Agent().Status().Mounts[0].Usage == nil || !w.shows("cannot-grow") || w.Agent().Status().Worst() != api.Info {
-			w.t.Errorf("%+v", w.Agent().Status())
+		time.Sleep(time.Minute)
+		if s := w.Agent().Status(); s.Mounts[0].Usage == nil || !w.shows("cannot-grow") || s.Worst() != api.Info {
+			w.t.Errorf("%+v", s)
 		}
 		w.Reload(w.parse("mounts: [/Multi-Attach]"))
 		w.fill("/Multi-Attach", 95)

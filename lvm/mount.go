@@ -55,6 +55,11 @@ func (m Mount) Place() string {
 	return m.VG + "/" + m.LV
 }
 
+// Covers says whether watching this mount grows another too, because they are one filesystem. Without LVM, a copy has the same UUID.
+func (m Mount) Covers(other Mount) bool {
+	return m.UUID != "" && m.UUID == other.UUID && m.Device() == other.Device() && (m.VG != "" || !m.OnRoot)
+}
+
 // Scope is the name of the lock that its commands share.
 func (m Mount) Scope() string { return cmp.Or(m.VG, "@"+m.UUID) }
 
@@ -68,7 +73,8 @@ func (n *Node) Locate(path string) (Mount, error) {
 	if top.Mountpoint != path || top.FSType == "autofs" {
 		return Mount{}, fmt.Errorf("%s: %w", path, ErrNotMounted)
 	}
-	m := Mount{Path: path, Filesystem: top.FSType, KernelOptions: top.VFSOptions, OnRoot: path != "/" && sameFilesystem(top, mountOf(mounts, "/"))}
+	m := Mount{Path: path, Filesystem: top.FSType, KernelOptions: top.VFSOptions}
+	m.OnRoot = path != "/" && sameFilesystem(top, mountOf(mounts, "/"))
 	name := nameOfNumber(top.Major, top.Minor)
 	if top.FSType == "btrfs" {
 		name, err = btrfsKernelName(path)

@@ -166,7 +166,8 @@ func (g *growth) event(job state.Job) *api.Event {
 	how := cmp.Or(strings.Join(means, " and "), "from "+spareSpace(g.Env))
 	e.Message = fmt.Sprintf("grew from %s to %s %s (%s: %s)", e.From, e.To, how, job.Cause.Trigger, job.Cause.Reason)
 	if job.LastResort && len(added) > 0 {
-		e.Message += ". It was about to fill, and now lies on several volumes, so a snapshot of one no longer restores it: " + volumes.SnapshotAsASet
+		e.Message += ". It was about to fill, and now lies on several volumes, so a snapshot of one no longer restores it: " +
+			volumes.SnapshotAsASet
 	}
 	return e
 }

@@ -40,8 +40,8 @@ func Inspect(ctx context.Context, e *Env, repair bool) {
 
 // checkInPlace fails for a mount that grows only in place, and that cannot, or would fill before EC2 takes another change.
 func checkInPlace(e *Env, v layout.View) error {
-	known, unknown := e.Volumes.Buyer.Known(v.Group)
-	if e.Settings().Strategy != trend.Modify || unknown != nil {
+	known, _ := e.Volumes.Buyer.Known(v.Group)
+	if e.Settings().Strategy != trend.Modify || len(known.Members) < len(lvm.DisksOf(v.Group.PVs)) { // EC2 has not told of each
 		return nil
 	} else if err := e.Volumes.Enlarger.CheckAllowed(v.Group, known.Members); err != nil {
 		return err

@@ -128,7 +128,8 @@ func (p purchase) mount() plan.Mount {
 				m.Volumes++
 			}
 		}
-		if p.job.Automatic() && !other.Forgotten && !other.Plain() { // a trigger's steps leave the maximum within reach of this mount's share of the slots
+		// A trigger's steps leave the maximum within reach of this mount's share of the slots.
+		if p.job.Automatic() && !other.Forgotten && !other.Plain() {
 			m.Sharers++
 		}
 	}

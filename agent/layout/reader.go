@@ -254,13 +254,13 @@ func (r *Reader) Bind(found lvm.Mount) error {
 	})
 }
 
-// checkWatchedOnce refuses a second path of one filesystem: each would buy for the same need. Without LVM, a copy has the same UUID.
+// checkWatchedOnce refuses a second path of one filesystem: each would buy for the same need.
 func (r *Reader) checkWatchedOnce(found lvm.Mount) error {
 	for path, m := range r.scope.Node.Record.Get().Mounts {
 		if path == found.Path || m.UUID != found.UUID || m.Forgotten {
 			continue
 		}
-		if other, _ := r.node.Block.Locate(path); found.VG != "" || other.UUID == found.UUID && other.Plain == found.Plain {
+		if other, _ := r.node.Block.Locate(path); found.VG != "" || other.Covers(found) {
 			return refuse(fmt.Sprintf("%s is the same filesystem as %s, which is watched already", found.Path, path), "one entry is enough")
 		}
 	}

@@ -85,7 +85,9 @@ func printScan(w io.Writer, list []scan.Filesystem) {
 		fmt.Fprintln(w, "\n~ Priced as gp3. With the agent running, and as root, each volume is priced by its own type.")
 	}
 	fmt.Fprintln(w)
-	verbs := map[scan.Growth]string{scan.Watched: "is watched, and grows", scan.Possible: "can grow", scan.Refused: "cannot grow:", scan.Unknown: "may grow:"}
+	verbs := map[scan.Growth]string{
+		scan.Watched: "is watched, and grows", scan.Possible: "can grow", scan.Refused: "cannot grow:", scan.Unknown: "may grow:",
+	}
 	for _, f := range list {
 		line := fmt.Sprintf("%s %s %s", f.Path, verbs[f.Growth], f.How)
 		if f.Command != "" {

@@ -98,7 +98,9 @@ func (n Node) describe(ctx context.Context, m lvm.Mount) Filesystem {
 	g, err := n.group(ctx, m)
 	u, unread := n.Block.Usage(m.Path)
 	if unread == nil {
-		f.Usage = &api.Usage{Size: api.Size(u.Size), Used: api.Size(u.Used), Free: api.Size(u.Size - u.Used), Inodes: u.Inodes, InodesUsed: u.InodesUsed}
+		f.Usage = &api.Usage{
+			Size: api.Size(u.Size), Used: api.Size(u.Used), Free: api.Size(u.Size - u.Used), Inodes: u.Inodes, InodesUsed: u.InodesUsed,
+		}
 	}
 	n.price(&f, m, g)
 	if err = cmp.Or(err, unread); err == nil {
@@ -112,13 +114,14 @@ func (n Node) describe(ctx context.Context, m lvm.Mount) Filesystem {
 	}
 	watched := slices.IndexFunc(n.Watched, func(w api.Mount) bool {
 		other, _ := n.Block.Locate(w.Path) // one that is missing is no other path of this one
-		return w.Path == m.Path || other.UUID == m.UUID && other.Device() == m.Device() && !other.OnRoot
+		return w.Path == m.Path || other.Covers(m)
 	})
 	switch {
 	case err != nil && (watched < 0 || !errors.Is(err, fs.ErrPermission)):
 		f.Growth, f.How = explain(err)
 	case watched >= 0:
-		f.Growth, f.How = Watched, fmt.Sprintf("to at most %s; see agentctl status %s", n.Watched[watched].MaxBytes, quote(n.Watched[watched].Path))
+		w := n.Watched[watched]
+		f.Growth, f.How = Watched, fmt.Sprintf("to at most %s; see agentctl status %s", w.MaxBytes, quote(w.Path))
 	default:
 		f.Growth, f.Command = Possible, "agentctl adopt "+quote(m.Path)
 	}

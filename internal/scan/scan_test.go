@@ -52,7 +52,8 @@ func only(t *testing.T, n Node) Filesystem {
 
 func TestWithoutTheAgentAVolumeIsPricedAsGP3(t *testing.T) {
 	f := only(t, Node{Block: oneDisk{path: "/srv/it's here", serial: "vol0abc"}})
-	if !f.Estimated || f.Volumes[0] != "vol-0abc" || math.Abs(*f.MonthlyCost-163.84) > 0.01 || f.Spare.MonthlyCost < 130 || f.Spare.MonthlyCost > 137 {
+	if !f.Estimated || f.Volumes[0] != "vol-0abc" || math.Abs(*f.MonthlyCost-163.84) > 0.01 ||
+		f.Spare.MonthlyCost < 130 || f.Spare.MonthlyCost > 137 {
 		t.Errorf("%+v, %+v", f, f.Spare)
 	}
 	if want := `agentctl adopt '/srv/it'\''s here'`; f.Growth != Possible || f.Command != want {

@@ -17,7 +17,8 @@ import (
 // operator is a client of the stand-in, from outside the instance.
 func (n node) operator() *ec2.Client {
 	return ec2.New(ec2.Options{
-		Region: fakeaws.Region, Credentials: aws.AnonymousCredentials{}, BaseEndpoint: aws.String("http://127.0.0.1"), HTTPClient: n.Cloud.Client(),
+		Region: fakeaws.Region, Credentials: aws.AnonymousCredentials{},
+		BaseEndpoint: aws.String("http://127.0.0.1"), HTTPClient: n.Cloud.Client(),
 	})
 }
 

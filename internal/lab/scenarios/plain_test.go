@@ -27,7 +27,8 @@ func (n node) partition(disk, table string) string {
 	if table == "" {
 		return disk
 	}
-	n.Sh(`head -c 440 /dev/urandom >"$1"; printf %s "$2" | sfdisk -q --wipe never "$1"; udevadm settle`, disk, strings.ReplaceAll(table, "@", disk))
+	n.Sh(`head -c 440 /dev/urandom >"$1"; printf %s "$2" | sfdisk -q --wipe never "$1"; udevadm settle`,
+		disk, strings.ReplaceAll(table, "@", disk))
 	return disk + "1"
 }
 
