@@ -89,9 +89,7 @@ func (n *Node) CheckBoot(m Mount, lv LV) error {
 
 // Mount mounts a logical volume now and at every boot. A boot goes on without it if its volumes are gone.
 func (n *Node) Mount(ctx context.Context, m Mount) error {
-	now, err := n.Locate(m.Path)
-	mounted := err == nil && now.Device() == m.Device()
-	if !mounted {
+	if !n.isMounted(m) {
 		if err := n.Reserve(m); err != nil {
 			return err
 		}
@@ -105,11 +103,22 @@ func (n *Node) Mount(ctx context.Context, m Mount) error {
 		return err
 	}
 	entry := fmt.Sprintf("%s %s %s %s 0 %d\n", m.lastingName(), escapeFstab(m.Path), m.Filesystem, options, check)
-	if err := n.setEntry(ctx, m, entry); err != nil || mounted {
+	if err := n.setEntry(ctx, m, entry); err != nil || n.isMounted(m) {
 		return err
 	}
-	_, err = n.run(ctx, m.VG, "mount", "--fstab", n.Fstab, "--target", m.Path)
+	// After a boot, systemd may be about to mount it too, and a current mount(8) then puts one mount on top of the other.
+	if job, _ := n.run(ctx, m.VG, "systemctl", "show", "--property=Job", "--value", m.Path); strings.Trim(job, "0\n") != "" {
+		_, _ = n.run(ctx, m.VG, "systemctl", "start", m.Path) // if it fails, mount gives the reason
+	}
+	if !n.isMounted(m) {
+		_, err = n.run(ctx, m.VG, "mount", "--fstab", n.Fstab, "--target", m.Path)
+	}
 	return err
+}
+
+func (n *Node) isMounted(m Mount) bool {
+	now, err := n.Locate(m.Path)
+	return err == nil && now.Device() == m.Device()
 }
 
 // Options are those of the mount's line in fstab, which the operator may have edited, or else those that a new line gets.
@@ -127,10 +136,9 @@ func (n *Node) Options(m Mount) (string, error) {
 
 // Unmount unmounts a logical volume now and for later boots. It fails if the volume is in use anywhere.
 func (n *Node) Unmount(ctx context.Context, m Mount) error {
-	now, err := n.Locate(m.Path)
-	mounted := err == nil && now.Device() == m.Device()
-	if mounted {
-		if _, err = n.run(ctx, m.VG, "umount", m.Path); err != nil { // a reading holds the mount for a moment
+	if n.isMounted(m) {
+		_, err := n.run(ctx, m.VG, "umount", m.Path)
+		if err != nil { // a reading holds the mount for a moment
 			_, err = n.run(ctx, m.VG, "umount", m.Path)
 		}
 		if err != nil {

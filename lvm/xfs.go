@@ -96,6 +96,24 @@ func (n *Node) Checkpoint(m Mount) error {
 	return ioctl(m.Path, setLabel, label)
 }
 
+// GrowthOnlyInLog says whether an XFS has grown since its superblock was last written. Another growth must not follow then:
+// it would take the first one's place in the log, and after a crash no kernel could replay the writes between the two.
+func (n *Node) GrowthOnlyInLog(m Mount) (bool, error) {
+	if m.Filesystem != "xfs" {
+		return false, nil
+	}
+	span, err := xfsSpan(m)
+	if err != nil {
+		return false, err
+	}
+	superblock, err := readDirect(m.Device(), 0, 4096)
+	if err != nil {
+		return false, err
+	}
+	blockSize, blocks := binary.BigEndian.Uint32(superblock[4:]), binary.BigEndian.Uint64(superblock[8:])
+	return int64(blocks)*int64(blockSize) < span, nil
+}
+
 // xfsChecksGroupLengths is true from Linux 6.5, and of older kernels that have that check added. Such a kernel must get
 // no checkpoint: it would compare the log's older, shorter last group with the new superblock, and refuse to mount.
 func (n *Node) xfsChecksGroupLengths() bool {

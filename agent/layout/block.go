@@ -51,6 +51,7 @@ type Filesystems interface {
 	Limit(lvm.Mount) (lvm.Limit, error)
 	GrowFilesystem(ctx context.Context, m lvm.Mount, watch func(waiting bool)) error
 	Checkpoint(lvm.Mount) error
+	GrowthOnlyInLog(lvm.Mount) (bool, error)
 	CrashRisk(lvm.Mount) string
 	CheckCreatable(context.Context, lvm.Mount) error
 	Format(ctx context.Context, vg string, lv lvm.LV, filesystem string, maxSize int64) error

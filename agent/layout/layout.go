@@ -52,6 +52,8 @@ type Hooks struct {
 	Changed, StepEnded func()
 	// Resizing bars a hold of the mount's writers until done is called. thaw ends one that is in force.
 	Resizing func() (thaw, done func())
+	// Flush has the filesystem write its log out, by a freeze, if the mount's writers may be held.
+	Flush func()
 }
 
 // Mount is the parts of this package that work on one mount.

@@ -35,8 +35,8 @@ func (p plain) Extend(ctx context.Context, _ int64, _ []lvm.Disk) (v View, chang
 	if v, err = p.Observe(ctx, true); err != nil { // it may have changed while EC2 worked
 		return v, false, err
 	}
-	if size := v.Reach(v.Paid()); size > v.LV.Size {
-		if v.LV.Size, err = growPartition(ctx, p.r, v.Group.PVs[0], size); err != nil {
+	if pv := v.Group.PVs[0]; pv.Partition != nil && v.Reach(v.Paid()) > v.LV.Size {
+		if v.LV.Size, err = growPartition(ctx, p.r, pv, min(pv.Partition.Room, v.Limit.Size)); err != nil {
 			return v, false, err
 		}
 		changed = true

@@ -15,13 +15,20 @@ const (
 	toolStarts = 2 * time.Second
 	// frozenAfter is how long the tool waits for someone else's freeze before that is a condition. A snapshot's is shorter.
 	frozenAfter = 3 * time.Second
+	// logWrittenWithin is a little more than the half minute after which XFS writes its log out unasked.
+	logWrittenWithin = 40 * time.Second
 )
 
 // fillDevice grows the filesystem to the size of v.LV, and reads it back. changed says whether it has begun to.
 func fillDevice(ctx context.Context, r *Reader, v View) (_ View, changed bool, err error) {
+	if changed = v.LV.Size-v.Span > Tail; changed {
+		if err := settleLastGrowth(r, v); err != nil {
+			return v, false, err
+		}
+	}
 	thaw, done := r.hooks.Resizing()
 	defer done()
-	if changed = v.LV.Size-v.Span > Tail; changed {
+	if changed {
 		r.scope.Progress.Begin("filesystem", "Growing the %s filesystem", v.Mount.Filesystem)
 		if err := growFilesystem(ctx, r, v.Mount, thaw); err != nil {
 			return v, true, err
@@ -36,6 +43,25 @@ func fillDevice(ctx context.Context, r *Reader, v View) (_ View, changed bool, e
 		err = NotGrown("the filesystem covers %s of its volume's %s", api.Size(v.Span), api.Size(v.LV.Size))
 	}
 	return v, changed, err
+}
+
+// settleLastGrowth gets a growth that is only in the log onto the disk. Where writers may not be held, it waits for the
+// filesystem to do that, but not until they run out of space.
+func settleLastGrowth(r *Reader, v View) error {
+	if pending, err := r.node.Block.GrowthOnlyInLog(v.Mount); err != nil || !pending {
+		return err
+	}
+	r.scope.Progress.Begin("flush", "Getting the last growth out of the filesystem's log")
+	r.hooks.Flush()
+	reserve := max((v.Usage.Size-v.Usage.Used)/2, min(v.Usage.Size/32, 4*api.GiB))
+	for began := time.Now(); time.Since(began) < logWrittenWithin; time.Sleep(100 * time.Millisecond) {
+		if pending, err := r.node.Block.GrowthOnlyInLog(v.Mount); err != nil || !pending {
+			return err
+		} else if u, err := r.Usage(nil); err != nil || u.Size-u.Used <= reserve {
+			return err
+		}
+	}
+	return nil
 }
 
 // NotGrown is for commands that worked, and added no space.

@@ -66,7 +66,7 @@ func New(n Node, path string) *Mount {
 				e.Node.Recheck.Send() // which permissions it needs is known only now
 			}
 		},
-		Changed: m.Nudge, StepEnded: m.wake.Send,
+		Changed: m.Nudge, StepEnded: m.wake.Send, Flush: func() { m.holder.Flush() },
 		Resizing: func() (thaw, done func()) {
 			thaw, resized := m.holder.Resizing()
 			return thaw, func() { e.Prospect.Forget(); resized() }

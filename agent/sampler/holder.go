@@ -176,15 +176,8 @@ func (h *Holder) follow(last *lvm.Usage, limit time.Duration) {
 }
 
 func (h *Holder) freeze(u lvm.Usage, s trend.Situation, scarce trend.Resource, limit time.Duration) error {
-	m, id := h.sampler.mount, scope.NewID()
-	// A freeze first writes out what is cached, and nothing can thaw it meanwhile.
-	if unwritten, err := h.freezer.Unwritten(); err != nil {
-		return err
-	} else if float64(unwritten) > s.Speed()*limit.Seconds() {
-		return &lvm.Refusal{Reason: "writing out the page cache could take longer than max_hold", Cure: "raise max_hold, or lower vm.dirty_bytes"}
-	}
-	began := time.Now()
-	ended, err := h.freezer.Freeze(h.layout.Intended(), lvm.Hold{ID: id, Limit: limit, At: u})
+	m, id, began := h.sampler.mount, scope.NewID(), time.Now()
+	ended, err := h.freezeWithin(lvm.Hold{ID: id, Limit: limit, At: u})
 	if err != nil {
 		return err
 	}
@@ -195,6 +188,28 @@ func (h *Holder) freeze(u lvm.Usage, s trend.Situation, scarce trend.Resource, l
 	message := fmt.Sprintf("holds its writers: it is about to run out of %s, with %s free", scarce, api.Size(u.Size-u.Used))
 	h.events.record(api.Event{ID: id, Kind: api.EventHold, Message: message})
 	return nil
+}
+
+// freezeWithin refuses a freeze that could outlast its limit: it first writes out what is cached, and nothing can thaw it meanwhile.
+func (h *Holder) freezeWithin(hold lvm.Hold) (ended <-chan struct{}, err error) {
+	if unwritten, err := h.freezer.Unwritten(); err != nil {
+		return nil, err
+	} else if float64(unwritten) > h.sampler.Situation(hold.At).Speed()*hold.Limit.Seconds() {
+		const cure = "raise max_hold, or lower vm.dirty_bytes"
+		return nil, &lvm.Refusal{Reason: "writing out the page cache could take longer than max_hold", Cure: cure}
+	}
+	return h.freezer.Freeze(h.layout.Intended(), hold)
+}
+
+// Flush freezes and thaws the mount, unless a hold is in force, which has the same effect.
+func (h *Holder) Flush() {
+	defer h.turn.Take()()
+	last, limit := h.sampler.Usage(), h.sampler.mount.Settings().MaxHold
+	if h.ended != nil || last == nil || limit == 0 {
+		return
+	} else if _, err := h.freezeWithin(lvm.Hold{ID: scope.NewID(), Limit: limit, At: *last}); err == nil {
+		_, _ = h.thawRecorded(lvm.SpaceArrived) // a failure is a condition, and the limit thaws too
+	}
 }
 
 // thaw leaves the hold in force if it fails, so that the next check tries again.

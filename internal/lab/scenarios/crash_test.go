@@ -11,6 +11,7 @@ import (
 
 	"highwater/internal/api"
 	"highwater/internal/lab/fakeaws"
+	"highwater/internal/lab/guest"
 	"highwater/internal/lab/labtest"
 )
 
@@ -163,6 +164,23 @@ func TestPowerCutJustAfterXFSHasGrown(t *testing.T) {
 	n.PowerCut()
 	n.awaitCalm()
 	n.Sh(`for i in $(seq 24); do test "$(cat /data/$i/file)" = $i; done`)
+}
+
+// The first growth adds a whole allocation group, so nothing but the superblock keeps it in the log.
+func TestPowerCutJustAfterXFSHasGrownTwice(t *testing.T) {
+	n := start(t, labtest.Release(guest.Trixie), attaching())
+	for _, hold := range []string{"0", "2m"} {
+		n.part("max_hold "+hold, func(n node) {
+			vg, path := "vg"+hold, "/data"+hold
+			n.handMake(vg, path, fakeaws.VolumeSpec{SizeGiB: 4}, "100%FREE")
+			n.ctl("adopt", path, "--set", "max_hold="+hold)
+			n.Sh(`fsfreeze -f "$1"; fsfreeze -u "$1"; agentctl expand "$1" --by 1GiB; agentctl expand "$1" --by 2GiB
+				for i in 1 2 3; do echo $i >"$1/$i"; sync "$1/$i"; done`, path)
+			n.t.Logf("%+v", n.awaitGrowth(path, 2).Steps)
+			n.PowerCut()
+			n.Sh(`vgchange -ay; mount "/dev/$1/lv" "$2"; test "$(cat "$2/3")" = 3`, vg, path)
+		})
+	}
 }
 
 func TestPowerCutDuringInitAndDestroy(t *testing.T) {

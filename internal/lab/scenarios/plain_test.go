@@ -236,7 +236,7 @@ func TestKillAndPowerCutWhileAPartitionGrows(t *testing.T) {
 				if isNew := writes >= 4 || strings.HasPrefix(moment, "resize2fs"); between != table || (sectors != old) != isNew {
 					n.t.Errorf("partition 1 has %d sectors, from %d, in\n%s", sectors, old, between)
 				}
-				n.Sh(`systemctl start highwater-agent`)
+				n.Sh(`while systemctl is-active -q highwater-agent; do sleep 0.1; done; systemctl start highwater-agent`) // strace delays its end
 				n.awaitGrowth(path, 1)
 				if n.checkTable(n.Device(id), table); n.volume(id).SizeGiB != 2 || n.Size(path) < 3*gib/2 {
 					n.t.Errorf("%s on %+v", api.Size(n.Size(path)), n.volume(id))

@@ -76,6 +76,9 @@ func (p *process) Checkpoint(m lvm.Mount) error {
 	return nil
 }
 
+// GrowthOnlyInLog is false, as on a kernel that takes a checkpoint.
+func (p *process) GrowthOnlyInLog(lvm.Mount) (bool, error) { return false, nil }
+
 func (p *process) Format(_ context.Context, vg string, target lvm.LV, filesystem string, _ int64) error {
 	err := p.onLV("mkfs", vg, target.Name, func(lv *volume) error {
 		if !lv.unformatted {
