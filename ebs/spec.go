@@ -31,16 +31,23 @@ type volumeType struct {
 }
 
 func typeOf(name string) (volumeType, bool) {
-	t, ok := map[string]volumeType{
-		"gp3":      {1, 65536, gp3IOPS, 80000, 500, 0.08, 0.005},
-		"gp2":      {1, 16384, 0, 0, 0, 0.10, 0},
-		"io1":      {4, 16384, 100, 64000, 50, 0.125, 0.065},
-		"io2":      {4, 65536, 100, 256000, 1000, 0.125, 0.065},
-		"st1":      {125, 16384, 0, 0, 0, 0.045, 0},
-		"sc1":      {125, 16384, 0, 0, 0, 0.015, 0},
-		"standard": {1, 1024, 0, 0, 0, 0.05, 0},
-	}[name]
-	return t, ok
+	switch name {
+	case "gp3":
+		return volumeType{1, 65536, gp3IOPS, 80000, 500, 0.08, 0.005}, true
+	case "gp2":
+		return volumeType{1, 16384, 0, 0, 0, 0.10, 0}, true
+	case "io1":
+		return volumeType{4, 16384, 100, 64000, 50, 0.125, 0.065}, true
+	case "io2":
+		return volumeType{4, 65536, 100, 256000, 1000, 0.125, 0.065}, true
+	case "st1":
+		return volumeType{125, 16384, 0, 0, 0, 0.045, 0}, true
+	case "sc1":
+		return volumeType{125, 16384, 0, 0, 0, 0.015, 0}, true
+	case "standard":
+		return volumeType{1, 1024, 0, 0, 0, 0.05, 0}, true
+	}
+	return volumeType{}, false
 }
 
 // CheckType reports a name that is no volume type.

@@ -3,6 +3,7 @@
 package trend
 
 import (
+	"math"
 	"slices"
 	"time"
 )
@@ -52,15 +53,26 @@ func (m *Meter) Add(at time.Duration, value int64) {
 	if elapsed < resolution {
 		return
 	}
-	old := 0
-	for old < len(m.intervals) && m.intervals[old].end <= at-window {
-		old++
+	m.intervals = append(m.intervals, interval{at, elapsed.Seconds(), float64(value - m.value)})
+	m.measure(at, value, elapsed.Seconds()/meanOver.Seconds())
+}
+
+// AddEven stands for a reading every second since the last one, on a straight line to this one.
+func (m *Meter) AddEven(at time.Duration, value int64) {
+	elapsed := at - m.at
+	for before := min(elapsed, window) - time.Second; before >= 0; before -= time.Second {
+		m.intervals = append(m.intervals, interval{at - before, 1, float64(value-m.value) / elapsed.Seconds()})
 	}
-	m.intervals = append(slices.Delete(m.intervals, 0, old), interval{at, elapsed.Seconds(), float64(value - m.value)})
+	m.measure(at, value, 1-math.Pow(1-1/meanOver.Seconds(), elapsed.Seconds()))
+}
+
+// measure gives the new rate this weight in the mean.
+func (m *Meter) measure(at time.Duration, value int64, weight float64) {
+	m.intervals = slices.Delete(m.intervals, 0, slices.IndexFunc(m.intervals, func(i interval) bool { return i.end > at-window }))
 	m.at, m.value = at, value
 	m.step = m.repeated()
 	m.rate = max(m.present()-m.churn(), m.sustained())
-	m.mean += (m.rate - m.mean) * elapsed.Seconds() / meanOver.Seconds()
+	m.mean += (m.rate - m.mean) * weight
 	if day := at / (24 * time.Hour); day != m.day {
 		m.day, m.peaks = day, [2]float64{0, m.peaks[0]}
 	}

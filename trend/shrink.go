@@ -81,7 +81,7 @@ func (e *ShrinkPolicy) Add(at time.Duration, used int64) {
 		e.highs[len(e.highs)-1] = max(e.highs[len(e.highs)-1], used)
 	default:
 		for range gap {
-			e.highs = append(slices.Delete(e.highs, 0, max(0, len(e.highs)+1-kept)), used)
+			e.highs = append(e.highs[max(0, len(e.highs)+1-kept):], used)
 		}
 	}
 	e.minute, e.highest = minute, max(e.highest, used)
@@ -119,6 +119,9 @@ func (e *ShrinkPolicy) Due(at time.Duration, p Policy, s Situation, volumes Volu
 	}
 	var most float64
 	tried := int64((1 - least) * float64(volumes.Size))
+	if e.needed(p, s, volumes, 0) > tried { // history could only ask for more
+		return Release{}, false
+	}
 	for low := (time.Duration(len(e.highs)) - 1) * time.Minute; low >= first; low = shorter(low, first) {
 		highs := e.highs[len(e.highs)-1-int(low/time.Minute):]
 		size := max(e.needed(p, s, volumes, slices.Max(highs)+rise(highs)), e.shrinkBackoff.minSize(at, low))

@@ -87,12 +87,12 @@ type choice struct {
 	size, below int64
 }
 
-func (c *choice) list() (leaving []int) {
-	for ; c.rest != nil; c = c.rest {
-		leaving = append(leaving, c.holding)
+// appendTo adds the selected sets in rising order.
+func (c *choice) appendTo(list []int) []int {
+	if c.rest == nil {
+		return list
 	}
-	slices.Sort(leaving)
-	return leaving
+	return append(c.rest.appendTo(list), c.holding)
 }
 
 // choices gives each volume set alone and, for each total size that can be removed, the selection with the least data to move.
@@ -137,8 +137,9 @@ func (s Volumes) releases(size, sums int64, replace bool) (plans []Release) {
 	for _, h := range s.Sets {
 		total += h.Size
 	}
-	overhead := s.overhead()
-	for _, c := range s.choices(size, sums) {
+	overhead, choices := s.overhead(), s.choices(size, sums)
+	lists := make([]int, 0, len(choices)*len(s.Sets)/2) // one allocation for most
+	for _, c := range choices {
 		r := Release{Size: total - c.size}
 		if r.Size < size {
 			if r.NewGiB = s.replacement(size - r.Size + overhead); r.NewGiB == 0 || !replace {
@@ -147,7 +148,9 @@ func (s Volumes) releases(size, sums int64, replace bool) (plans []Release) {
 			r.Size += int64(r.NewGiB*s.Room.width())*gib - overhead
 			r.Saves = -float64(s.Room.width()) * s.Monthly(r.NewGiB)
 		}
-		r.Leaving, r.Size = c.list(), min(r.Size, s.Size)
+		first := len(lists)
+		lists = c.appendTo(lists)
+		r.Leaving, r.Size = slices.Clip(lists[first:]), min(r.Size, s.Size)
 		// btrfs copies the data beyond the new end, taken to be spread evenly. pvmove copies extents, used or not.
 		r.Moved = int64(float64(s.Used) * float64(s.Size-r.Size) / float64(s.Size))
 		freed := -r.NewGiB * s.Room.width()

@@ -149,7 +149,7 @@ func (h *Holder) holdIfRunningOut(last *lvm.Usage, limit time.Duration) bool {
 		s.Inodes = 0
 	}
 	if scarce := s.RunningOut(); scarce != "" && time.Since(h.refusedAt) >= refusedFor {
-		if err := h.freeze(*u, s, scarce, limit); err != nil {
+		if err := h.freeze(*u, scarce, limit); err != nil {
 			h.refusedAt = time.Now()
 			m.Report("hold", api.Warning, health.Rename(err, "cannot-hold", "its writers cannot be made to wait: "))
 		}
@@ -175,7 +175,7 @@ func (h *Holder) follow(last *lvm.Usage, limit time.Duration) {
 	}
 }
 
-func (h *Holder) freeze(u lvm.Usage, s trend.Situation, scarce trend.Resource, limit time.Duration) error {
+func (h *Holder) freeze(u lvm.Usage, scarce trend.Resource, limit time.Duration) error {
 	m, id, began := h.sampler.mount, scope.NewID(), time.Now()
 	ended, err := h.freezeWithin(lvm.Hold{ID: id, Limit: limit, At: u})
 	if err != nil {

@@ -103,6 +103,7 @@ interface Fleet {
   size_bytes: number;
   used_bytes: number;
   rate_bytes_per_second: number;
+  used_change_bytes: number;
   grown_bytes: number;
   growths: number;
   shrunk_bytes: number;
@@ -318,4 +319,30 @@ interface Decision {
 interface DecisionPage {
   decisions: List<Decision>;
   next: string;
+}
+
+interface Spend {
+  spend_usd: number;
+  fixed_usd: number;
+  saving_usd: number;
+  gib_hours: number;
+  growth_bytes: number;
+}
+
+interface SpendRow extends Spend {
+  name: string;
+  cluster: string;
+  node_id?: string;
+}
+
+interface SpendReport {
+  from: string;
+  to: string;
+  by: string;
+  total: Spend;
+  baseline: string;
+  orphans_monthly_cost_usd: number | null;
+  rows: List<SpendRow>;
+  count: number;
+  clusters: List<string>;
 }

@@ -32,7 +32,7 @@ type Fleet struct {
 	log      zerolog.Logger
 	now      func() time.Time
 	inboxes  inboxes
-	largest  largest
+	peaks    storedPeaks
 
 	refreshing sync.Mutex // guards feed
 	feed       *store.Feed

@@ -102,7 +102,7 @@ func disk(cluster string, gib int, used, rate float64, conditions ...api.Conditi
 		Digest:  rand.Text(),
 		Samples: []api.Sample{{Path: "/data", Size: api.Size(gib) * api.GiB, Used: api.Size(used * api.GiB), Rate: rate * api.MiB}},
 		State: &api.NodeState{Cluster: cluster, Status: api.Status{Mounts: []api.Mount{{
-			Path: "/data", Conditions: conditions, Volumes: []api.Volume{{ID: "vol-1", Type: "gp3", GiB: gib, MonthlyCost: 1e9}},
+			Path: "/data", Conditions: conditions, Volumes: []api.Volume{{ID: "vol-1", Type: "gp3", GiB: gib, Ours: true, MonthlyCost: 1e9}},
 		}}}},
 	}
 }
@@ -166,11 +166,46 @@ func TestListsOrderFilterAndPage(t *testing.T) {
 	}
 }
 
-func TestTheSavingPricesEachNodeAtItsClustersLargest(t *testing.T) {
+func TestSpaceThatIsNotNeededLowersTheSaving(t *testing.T) {
+	r := newRig(t, "prices: {gp3: {per_gib: 0.1}}")
+	r.send("a", disk("etl", 100, 45, 0))
+	r.send("b", disk("etl", 100, 90, 0))
+	r.costs("etl", 20, 20)
+	r.send("a", disk("etl", 2148, 45, 0))
+	r.costs("etl", 224.8, 20)
+}
+
+func TestAnAdoptedDiskIsComparedWithWhatItWas(t *testing.T) {
+	r := newRig(t, "prices: {gp3: {per_gib: 0.1}}")
+	for _, gib := range []int{500, 600} {
+		report := disk("etl", gib, 10, 0)
+		report.State.Mounts[0].Volumes[0].Ours = false
+		report.State.Mounts = append(report.State.Mounts, api.Mount{Path: "/logs", Volumes: report.State.Mounts[0].Volumes})
+		report.Samples = append(report.Samples, api.Sample{Path: "/logs", Size: api.GiB})
+		r.send("a", report)
+		r.costs("etl", float64(gib)/10, 50)
+	}
+}
+
+func TestGrowthIsOverTheRange(t *testing.T) {
+	r := newRig(t, "")
+	for _, used := range []float64{10, 50, 30} {
+		r.up(600)
+		r.send("a", disk("etl", 100, used, 5))
+	}
+	r.pending()
+	for back, want := range map[time.Duration]int64{time.Hour: 20 * api.GiB, 5 * time.Minute: -20 * api.GiB} {
+		if got := must(r.Overview(t.Context(), "", r.now().Add(-back), r.now().Add(time.Second))).UsedChange; got != want {
+			t.Errorf("over %s: got %d", back, got)
+		}
+	}
+}
+
+func TestTheSavingPricesEachNodeAtItsClustersPeakUse(t *testing.T) {
 	r := newRig(t, "prices: {gp3: {per_gib: 0.1}}")
 	r.send("small", disk("etl", 100, 1, 0))
-	r.send("large", disk("etl", 1000, 1, 0))
-	r.send("other", disk("trino", 200, 1, 0))
+	r.send("large", disk("etl", 1000, 900, 0))
+	r.send("other", disk("trino", 200, 180, 0))
 	unknown := disk("trino", 200, 1, 0)
 	unknown.State.Mounts[0].Volumes = nil
 	r.send("unknown", unknown)

@@ -54,11 +54,11 @@ func TestNoReportBreaksTheViewsOrAnotherCluster(t *testing.T) {
 		r.send("wild", wildReport(t))
 		list := r.pending().List(Query{})
 		all, etl := must(r.Overview(t.Context(), "", from, to)), must(r.Overview(t.Context(), "etl", from, to))
-		if etl.Size != 100*api.GiB || etl.Used != 50*api.GiB || etl.MonthlyCost != 8 || etl.FixedMonthlyCost != 8 {
+		if etl.Size != 100*api.GiB || etl.Used != 50*api.GiB || etl.MonthlyCost != 8 || etl.FixedMonthlyCost != 4.48 { // 50 GiB are 90% of 56
 			t.Fatalf("the sound node's cluster has become %+v", etl)
 		}
 		if all.Used < etl.Used || all.Used > all.Size || all.Size > (maxMounts+1)*maxMountSize || all.Grown < 0 ||
-			all.Shrunk < 0 || all.Spare < 0 || all.SpareMonthlyCost < 0 || all.SpareMonthlyCost > all.MonthlyCost || all.FixedMonthlyCost < 8 ||
+			all.Shrunk < 0 || all.Spare < 0 || all.SpareMonthlyCost < 0 || all.SpareMonthlyCost > all.MonthlyCost || all.FixedMonthlyCost < 4.48 ||
 			all.MonthlyCost < 8 || all.MonthlyCost > 1e6 || math.Abs(all.Rate) > (maxMounts+1)*maxRate {
 			t.Fatalf("the totals have become %+v", all)
 		}

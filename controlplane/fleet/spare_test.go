@@ -53,7 +53,7 @@ func TestAShrinkLowersTheCostButNeitherTheGrowthNorAFixedDisk(t *testing.T) {
 	}
 	r.send("a", after)
 	r.send("a", after)
-	r.costs("etl", 8, 40)
+	r.costs("etl", 8, 35.6) // 445 GiB, of which 400 are 90%
 	o := must(r.Overview(t.Context(), "etl", r.now().Add(-time.Hour), r.now().Add(time.Minute)))
 	if o.Growths != 1 || o.Grown != 300*api.GiB || o.Shrinks != 1 || o.Shrunk != 400*api.GiB || o.Size != 100*api.GiB {
 		t.Errorf("got %+v", o)
@@ -70,7 +70,7 @@ func local(cluster, use string, localGiB, ebsGiB int) api.Report {
 	if use == api.StoreScratch {
 		size += localGiB
 	}
-	return withMount(disk(cluster, size, 1, 0), func(m *api.Mount) {
+	return withMount(disk(cluster, size, 0.9*float64(size)-0.001, 0), func(m *api.Mount) {
 		m.InstanceStore = &api.InstanceStore{Use: use, Disks: 1, Bytes: api.Size(localGiB) * api.GiB}
 		if m.Volumes[0].GiB = ebsGiB; ebsGiB == 0 {
 			m.Volumes = []api.Volume{}

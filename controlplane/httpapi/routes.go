@@ -32,6 +32,8 @@ func (h *Handler) table(s *spec) []Route {
 		longPoll[inboxQuery, api.Inbox](s, api.RoleNode, "/inbox", "Wait for commands", h.inbox),
 
 		endpoint(s, api.RoleViewer, get, "/fleet", "Get the overview", h.overview),
+		endpoint(s, api.RoleViewer, get, "/spend", "Get the spend", h.spend),
+		operation(s, api.RoleViewer, get, "/spend.csv", "Download the spend", h.spendFile, asCSV),
 		endpoint(s, api.RoleViewer, get, "/nodes", "List nodes", h.nodes),
 		endpoint(s, api.RoleViewer, get, "/nodes/{id}", "Get a node", h.node),
 		endpoint(s, api.RoleViewer, get, "/nodes/{id}/series", "Get the history of a node", h.series),

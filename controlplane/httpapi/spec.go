@@ -50,9 +50,18 @@ func (s *spec) json() func() ([]byte, error) {
 
 type reply[T any] struct{ Body T }
 
-// endpoint is a route of the API. In holds its parameters and its Body, as huma reads them.
+// endpoint is a route of the API that answers with JSON.
 func endpoint[In, Out any](s *spec, role api.Role, method, path, summary string,
 	serve func(context.Context, *In) (Out, error), options ...func(*huma.Operation)) Route {
+	return operation(s, role, method, path, summary, func(ctx context.Context, in *In) (*reply[Out], error) {
+		out, err := serve(ctx, in)
+		return &reply[Out]{out}, err
+	}, options...)
+}
+
+// operation is a route of the API. In holds its parameters and its Body, and Out its headers and its Body, as huma reads them.
+func operation[In, Out any](s *spec, role api.Role, method, path, summary string,
+	serve func(context.Context, *In) (*Out, error), options ...func(*huma.Operation)) Route {
 	op := huma.Operation{
 		OperationID: strings.ToLower(strings.NewReplacer(" a ", "-", " the ", "-", " ", "-").Replace(summary)),
 		Method:      method, Path: path, Summary: summary, Description: fmt.Sprintf("Needs the role %s.", role),
@@ -61,12 +70,12 @@ func endpoint[In, Out any](s *spec, role api.Role, method, path, summary string,
 	for _, option := range options {
 		option(&op)
 	}
-	huma.Register(s.api, op, func(ctx context.Context, in *In) (*reply[Out], error) {
+	huma.Register(s.api, op, func(ctx context.Context, in *In) (*Out, error) {
 		out, err := serve(ctx, in)
 		if err != nil {
 			return nil, s.explain(ctx, err)
 		}
-		return &reply[Out]{out}, nil
+		return out, nil
 	})
 	if body, ok := reflect.TypeFor[In]().FieldByName("Body"); ok && !op.SkipValidateBody {
 		// A person's misspelt dry_run or lifetime_seconds must not pass in silence.

@@ -7,6 +7,7 @@ import (
 
 	"highwater/controlplane/alerts"
 	"highwater/controlplane/orphans"
+	"highwater/controlplane/spend"
 	"highwater/controlplane/store"
 	"highwater/internal/api"
 	"highwater/internal/wait"
@@ -29,6 +30,7 @@ func (s *Server) jobs() []job {
 		{"retention", time.Minute, s.tidy},
 		{"alerts", pace, s.alert},
 		{"orphans", pace, s.sweep},
+		{"spend", pace, s.charge},
 	}
 }
 
@@ -110,6 +112,21 @@ func (s *Server) alert(_ context.Context, lease *store.Lease) (step, error) {
 			Now: now.Time, Nodes: now.Views(), MonthlyCost: now.Totals("").MonthlyCost, GrownLastDay: grown.Bytes,
 			Orphans: left, Warehouses: warehouses.Warehouses, PublicURL: s.Settings.Origin(),
 		})
+	}, nil
+}
+
+func (s *Server) charge(_ context.Context, lease *store.Lease) (step, error) {
+	ledger := spend.NewLedger(lease)
+	return func(ctx context.Context) error {
+		now, err := s.fleet.Snapshot()
+		if err != nil {
+			return err
+		}
+		bills, err := now.Bills(ctx)
+		if err != nil {
+			return err
+		}
+		return ledger.Step(ctx, now.Time, bills)
 	}, nil
 }
 

@@ -67,7 +67,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	gauge("fleet_monthly_cost_dollars", "Cost of the volumes.", t.MonthlyCost)
 	gauge("fleet_spare_bytes", "Paid space that present use does not need.", float64(t.Spare))
 	gauge("fleet_spare_monthly_cost_dollars", "Cost of the spare space.", t.SpareMonthlyCost)
-	if fixed, _, err := now.FixedCost(ctx, ""); err == nil {
+	if fixed, err := now.FixedCost(ctx, ""); err == nil {
 		gauge("fleet_fixed_monthly_cost_dollars", "What fixed disks would cost.", fixed)
 	}
 	if firing, err := alerts.Current(ctx, m.server.store); err == nil {

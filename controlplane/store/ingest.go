@@ -151,14 +151,14 @@ type batch struct {
 	// events is those of the batch that are in the database, with the node that each is filed under.
 	events  map[eventKey]string
 	totals  totals
-	peaks   map[peak]int64
+	peaks   map[peakKey]Peak
 	changed []string
 }
 
 func (s *Store) batch(t tx) *batch {
 	return &batch{
 		tx: t, tiers: &s.tiers, now: s.now().Unix(), archive: map[mountKey][]point{},
-		events: map[eventKey]string{}, totals: totals{}, peaks: map[peak]int64{},
+		events: map[eventKey]string{}, totals: totals{}, peaks: map[peakKey]Peak{},
 	}
 }
 
@@ -201,7 +201,9 @@ func (b *batch) setState(n *nodeRow, d *pendingReport) {
 	}
 	paused := false
 	for _, m := range d.state.Mounts {
-		n.track(m.Path).listed, paused = true, paused || m.Paused
+		t := n.track(m.Path)
+		t.listed, paused = true, paused || m.Paused
+		t.noteAdopted(m.Volumes)
 	}
 	if !paused {
 		n.paused = 0

@@ -58,7 +58,7 @@ func presence(w *world) {
 		api.Report{Digest: "2", State: paused, Ending: true, Samples: []api.Sample{{Path: "/data", Age: 1.5, Used: 3, Size: 10, Rate: -0.5}}})
 	n := w.node(id)
 	w.equal([]time.Time{n.PausedSince, n.LastSeen, n.Ended}, []time.Time{began, w.now(), w.now()})
-	w.equal(n.Readings, []Reading{{"/data", w.ago(1500 * time.Millisecond), 10, 3, -0.5, 20}})
+	w.equal(n.Readings, []Reading{{"/data", w.ago(1500 * time.Millisecond), 10, 3, -0.5, 20, 0}})
 
 	w.report(id, api.Report{Digest: "3", State: stateOf("")})
 	n = w.node(id)
@@ -258,7 +258,7 @@ func impossibleSamples(w *world) {
 	w.send(id, reading(0, 1, 0), reading(0, -1, 5), reading(0, 1, math.MaxInt64), reading(9*day, 1, 5), api.Sample{Size: 5, Age: math.Inf(1)})
 	w.equal([]int{len(w.node(id).Readings), w.rows("totals")}, []int{0, 0})
 	w.send(id, api.Sample{Path: "/data", Age: -1e300, Size: 5, Used: 9, Rate: math.NaN()})
-	w.equal(w.node(id).Readings, []Reading{{"/data", w.now(), 5, 5, 0, 5}})
+	w.equal(w.node(id).Readings, []Reading{{"/data", w.now(), 5, 5, 0, 5, 0}})
 
 	var many []api.Sample
 	for i := range 2 * api.MaxMounts {

@@ -79,7 +79,7 @@ func retention(w *world) {
 	w.equal(past(), before)
 	w.equal([]int{w.rows("samples WHERE step < 600"), w.rows("totals WHERE step < 600"), w.rows("nodes"), w.rows("events")},
 		[]int{0, 0, 2, 250})
-	w.equal(must(s.Largest(ctx))[Place{"old", "/data"}], api.Size(1024*gib))
+	w.equal(must(s.Peaks(ctx))[Place{"old", "/data"}].Size, api.Size(1024*gib))
 
 	age(30 * day)
 	for table, want := range map[string]int{

@@ -60,7 +60,10 @@ func (t totals) of(name string) sums {
 	return s
 }
 
-type peak struct {
+// Peak is the largest that a mount has been, and to within a GiB, the most that one has used.
+type Peak struct{ Size, Used api.Size }
+
+type peakKey struct {
 	Place
 	day int64
 }
@@ -129,8 +132,8 @@ func (b *batch) backfill(n *nodeRow, t *track, tail []point, late []sample) erro
 }
 
 func (b *batch) notePeak(cluster, path string, p point) {
-	key := peak{Place{cluster, path}, floor(p.at, daySeconds)}
-	b.peaks[key] = max(b.peaks[key], p.size)
+	key := peakKey{Place{cluster, path}, floor(p.at, daySeconds)}
+	b.peaks[key] = Peak{max(b.peaks[key].Size, api.Size(p.size)), max(b.peaks[key].Used, api.Size(p.used))}
 }
 
 func (b *batch) writeTotals() {
@@ -144,10 +147,13 @@ func (b *batch) writeTotals() {
 		}
 	}
 	fleet.write(b.tx, scopeOf(""))
-	for key, size := range b.peaks {
-		b.tx.do(`INSERT INTO peaks (day, cluster, mount, path, size) VALUES ($1, $2, $3, $4, $5)
-			ON CONFLICT (day, cluster, mount) DO UPDATE SET size = excluded.size WHERE peaks.size < excluded.size`,
-			key.day, key.Cluster, keyOf(key.Path), key.Path, size)
+	for key, p := range b.peaks {
+		b.tx.do(`INSERT INTO peaks (day, cluster, mount, path, size, used) VALUES ($1, $2, $3, $4, $5, $6)
+			ON CONFLICT (day, cluster, mount) DO UPDATE
+			SET size = CASE WHEN peaks.size < excluded.size THEN excluded.size ELSE peaks.size END,
+				used = CASE WHEN peaks.used < excluded.used THEN excluded.used ELSE peaks.used END
+			WHERE peaks.size < excluded.size OR peaks.used < excluded.used`,
+			key.day, key.Cluster, keyOf(key.Path), key.Path, int64(p.Size), int64(p.Used))
 	}
 }
 
@@ -210,16 +216,17 @@ func (s *Store) Growth(ctx context.Context, cluster string, from, to time.Time) 
 	})
 }
 
-// Largest is the largest size that any mount has reached in each place within retention, on nodes that are gone too.
-func (s *Store) Largest(ctx context.Context) (map[Place]api.Size, error) {
-	return call(ctx, s, single, func(t tx) (map[Place]api.Size, error) {
-		largest := map[Place]api.Size{}
-		return largest, query(t, func(r row) error {
+// Peaks are those of each place within retention, on nodes that are gone too.
+func (s *Store) Peaks(ctx context.Context) (map[Place]Peak, error) {
+	return call(ctx, s, single, func(t tx) (map[Place]Peak, error) {
+		peaks := map[Place]Peak{}
+		return peaks, query(t, func(r row) error {
 			var p Place
-			var size int64
-			err := r.Scan(&p.Cluster, &p.Path, &size)
-			largest[p] = api.Size(size)
+			var size, used int64
+			err := r.Scan(&p.Cluster, &p.Path, &size, &used)
+			peaks[p] = Peak{api.Size(size), api.Size(used)}
 			return err
-		}, `SELECT cluster, path, max(size) FROM peaks WHERE day > $1 GROUP BY cluster, path`, s.now().Add(-s.retention.History-day).Unix())
+		}, `SELECT cluster, path, max(size), max(used) FROM peaks WHERE day > $1 GROUP BY cluster, path`,
+			s.now().Add(-s.retention.History-day).Unix())
 	})
 }

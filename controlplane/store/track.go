@@ -30,6 +30,8 @@ type track struct {
 	listed, counted bool
 	last            sample
 	largest         int64
+	// adoptedGiB is the first size of its volumes that Highwater did not make.
+	adoptedGiB int64
 	// tail is the packed points that are not yet in the samples table.
 	tail []byte
 }
@@ -44,11 +46,16 @@ func packTracks(tracks []*track) []byte {
 		if t.counted {
 			flags |= 2
 		}
+		if t.adoptedGiB > 0 {
+			flags |= 4
+		}
 		b = appendField(b, []byte(t.path))
 		for _, n := range []int64{flags, t.last.millis, t.last.used, t.last.size, int64(math.Float64bits(t.last.rate)), t.largest} {
 			b = binary.AppendVarint(b, n)
 		}
-		b = appendField(b, t.tail)
+		if b = appendField(b, t.tail); t.adoptedGiB > 0 {
+			b = binary.AppendVarint(b, t.adoptedGiB)
+		}
 	}
 	return b
 }
@@ -60,14 +67,32 @@ func unpackTracks(packed []byte) (tracks []*track, err error) {
 		flags := r.int()
 		t.listed, t.counted = flags&1 != 0, flags&2 != 0
 		t.last = sample{r.int(), r.int(), r.int(), math.Float64frombits(uint64(r.int()))}
-		t.largest, t.tail = r.int(), r.field()
+		if t.largest, t.tail = r.int(), r.field(); flags&4 != 0 {
+			t.adoptedGiB = r.int()
+		}
 		tracks = append(tracks, t)
 	}
 	return tracks, r.err
 }
 
 func (t *track) reading() Reading {
-	return Reading{t.path, time.UnixMilli(t.last.millis).UTC(), api.Size(t.last.size), api.Size(t.last.used), t.last.rate, api.Size(t.largest)}
+	return Reading{
+		t.path, time.UnixMilli(t.last.millis).UTC(), api.Size(t.last.size), api.Size(t.last.used), t.last.rate,
+		api.Size(t.largest), int(t.adoptedGiB),
+	}
+}
+
+// noteAdopted starts anew once the path has a mount that is all Highwater's.
+func (t *track) noteAdopted(volumes []api.Volume) {
+	var foreign int64
+	for _, v := range volumes {
+		if !v.Ours {
+			foreign += int64(v.GiB)
+		}
+	}
+	if len(volumes) > 0 && (foreign == 0 || t.adoptedGiB == 0) {
+		t.adoptedGiB = foreign
+	}
 }
 
 func (n *nodeRow) track(path string) *track {
@@ -99,7 +124,8 @@ func (b *batch) record(n *nodeRow, t *track, samples []sample) error {
 			b.notePeak(n.cluster, t.path, p)
 			continue
 		}
-		if !t.counted || s.size != t.last.size || floor(p.at, daySeconds) != floor(t.last.point().at, daySeconds) {
+		if !t.counted || s.size != t.last.size || s.used/api.GiB > t.last.used/api.GiB ||
+			floor(p.at, daySeconds) != floor(t.last.point().at, daySeconds) {
 			b.notePeak(n.cluster, t.path, p)
 		}
 		b.count(n.cluster, t, s)

@@ -81,6 +81,8 @@ type Reading struct {
 	Rate       float64
 	// Largest is the largest size that this mount has reported.
 	Largest api.Size
+	// AdoptedGiB is what its volumes that Highwater did not make had when they were first reported.
+	AdoptedGiB int
 }
 
 // Changes is how the nodes differ from the last time that a Feed was asked.

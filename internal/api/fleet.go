@@ -89,6 +89,8 @@ type Fleet struct {
 	Used      Size      `json:"used_bytes"`
 	// Rate is the sum of the live nodes' fill rates.
 	Rate float64 `json:"rate_bytes_per_second"`
+	// UsedChange is from the first reading in the time range to the last. Nodes that join or end count too.
+	UsedChange int64 `json:"used_change_bytes"`
 	// Grown is the capacity that Growths added in the time range.
 	Grown       Size    `json:"grown_bytes"`
 	Growths     int     `json:"growths"`

@@ -113,6 +113,11 @@ func (s *Server) Nodes(ctx context.Context, query url.Values) (NodePage, error) 
 	return send[NodePage](ctx, s, http.MethodGet, "nodes?"+query.Encode(), nil)
 }
 
+// Spend is a page of the report on a period, by the query parameters of the API.
+func (s *Server) Spend(ctx context.Context, query url.Values) (SpendReport, error) {
+	return send[SpendReport](ctx, s, http.MethodGet, "spend?"+query.Encode(), nil)
+}
+
 // Node reads one node, by ID.
 func (s *Server) Node(ctx context.Context, id string) (NodeDetail, error) {
 	return send[NodeDetail](ctx, s, http.MethodGet, "nodes/"+url.PathEscape(id), nil)

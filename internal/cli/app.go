@@ -41,7 +41,7 @@ func Run(ctx context.Context, version string, args []string, in io.Reader, out, 
 			scanCommand(), initCommand(), adoptCommand(), recoverCommand(), waitCommand(), statusCommand(),
 			historyCommand(), doctorCommand(), selfTestCommand(), expandCommand(),
 			shrinkCommand(), pauseCommand(), resumeCommand(), releaseCommand(), keepCommand(), forgetCommand(), destroyCommand(), configCommand(),
-			replayCommand(), iamCommand(), fleetCommand(), warehouseCommand(), orphansCommand(),
+			estimateCommand(), replayCommand(), iamCommand(), fleetCommand(), warehouseCommand(), orphansCommand(),
 			manual.Command(),
 		},
 	}

@@ -17,7 +17,7 @@ import (
 
 func fleetCommand() *cli.Command {
 	commands := []*cli.Command{
-		fleetNodesCommand(), fleetShowCommand(), fleetEventsCommand(),
+		fleetNodesCommand(), fleetShowCommand(), fleetEventsCommand(), fleetReportCommand(),
 		fleetExpandCommand(), fleetSwitchCommand(api.Pause, "stop a node's mounts growing"),
 		fleetSwitchCommand(api.Resume, "let them grow again"),
 		fleetOrphansCommand(),

@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/urfave/cli/v2"
 
@@ -122,7 +120,7 @@ func printOrphans(w io.Writer, o api.Orphans) {
 		fmt.Fprintln(w, "The server has no AWS access: set orphans.regions there, or run agentctl orphans with your own credentials.")
 		return
 	case o.Error != "":
-		fmt.Fprintf(w, "This list may be incomplete or out of date: %s\n\n", printable(o.Error))
+		fmt.Fprintf(w, "This list may be incomplete or out of date: %s\n\n", api.Printable(o.Error))
 	}
 	switch {
 	case o.Checked == nil:
@@ -140,15 +138,15 @@ func printOrphans(w io.Writer, o api.Orphans) {
 			data = "KEPT"
 		}
 		for _, cell := range []string{s.ID, s.Region, s.Instance, s.InstanceState, s.VG, s.Mount, data, unattached.Extent(s)} {
-			fmt.Fprint(t, cmp.Or(printable(cell), "-"), "\t")
+			fmt.Fprint(t, cmp.Or(api.Printable(cell), "-"), "\t")
 		}
 		fmt.Fprintf(t, "%.2f\n", s.MonthlyCost)
 	}
 	t.Flush()
 	for _, s := range o.Sets {
-		fmt.Fprintf(w, "\n%s: %s\n  %s\n", printable(s.ID), printable(strings.Join(unattached.VolumeIDs(s), ", ")), printable(s.Note))
+		fmt.Fprintf(w, "\n%s: %s\n  %s\n", api.Printable(s.ID), api.Printable(strings.Join(unattached.VolumeIDs(s), ", ")), api.Printable(s.Note))
 		if s.Blocked != "" {
-			fmt.Fprintf(w, "  It cannot be deleted now: %s.\n", printable(s.Blocked))
+			fmt.Fprintf(w, "  It cannot be deleted now: %s.\n", api.Printable(s.Blocked))
 		}
 	}
 	fmt.Fprintf(w, "\nIn all: $%.2f a month.\n", o.MonthlyCost)
@@ -157,7 +155,7 @@ func printOrphans(w io.Writer, o api.Orphans) {
 // confirmOrphan refuses a blocked set, and asks about any other unless --yes is given.
 func confirmOrphan(c *cli.Context, set api.OrphanSet) error {
 	if err := unattached.Refusal(set); err != nil {
-		return errors.New(printable(err.Error()))
+		return errors.New(api.Printable(err.Error()))
 	}
 	w := c.App.ErrWriter
 	if set.Kept {
@@ -166,24 +164,12 @@ func confirmOrphan(c *cli.Context, set api.OrphanSet) error {
 	if c.Bool("yes") {
 		return nil
 	}
-	fmt.Fprintln(w, printable(fmt.Sprintf("This deletes %s, which %s bought in %s for %s (group %s):",
+	fmt.Fprintln(w, api.Printable(fmt.Sprintf("This deletes %s, which %s bought in %s for %s (group %s):",
 		unattached.Extent(set), set.Instance, set.Region, cmp.Or(set.Mount, "a mount"), set.VG)))
 	for _, v := range set.Volumes {
 		fmt.Fprintln(w,
-			printable(fmt.Sprintf("  %s  %d GiB %s in %s, created %s", v.ID, v.GiB, v.Type, v.Zone, v.Created.UTC().Format("2006-01-02 15:04 MST"))))
+			api.Printable(fmt.Sprintf("  %s  %d GiB %s in %s, created %s",
+				v.ID, v.GiB, v.Type, v.Zone, v.Created.UTC().Format("2006-01-02 15:04 MST"))))
 	}
-	return confirmDeletion(c, printable(set.Note))
-}
-
-// printable spells out what a terminal would act on, in a text that others choose, such as a tag or a path.
-func printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsGraphic(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
+	return confirmDeletion(c, api.Printable(set.Note))
 }

@@ -11,8 +11,8 @@ import (
 	"highwater/internal/lab/fakeaws"
 )
 
-// accountWithOrphan points the SDK at a stand-in with one set of kept data, whose tags hold terminal escapes.
-func accountWithOrphan(t *testing.T) (*fakeAgent, *fakeaws.Cloud) {
+// account points the SDK at a stand-in.
+func account(t *testing.T) *fakeaws.Cloud {
 	cloud := fakeaws.New(fakeaws.Options{})
 	server := httptest.NewServer(cloud)
 	t.Cleanup(server.Close)
@@ -28,6 +28,12 @@ func accountWithOrphan(t *testing.T) (*fakeAgent, *fakeaws.Cloud) {
 	} {
 		t.Setenv(name, value)
 	}
+	return cloud
+}
+
+// accountWithOrphan has one set of kept data, whose tags hold terminal escapes.
+func accountWithOrphan(t *testing.T) (*fakeAgent, *fakeaws.Cloud) {
+	cloud := account(t)
 	node := cloud.Launch(fakeaws.InstanceSpec{})
 	_, err := node.AddVolume(fakeaws.VolumeSpec{SizeGiB: 100, Tags: map[string]string{
 		ebs.TagManaged: "true", ebs.TagInstance: node.ID, ebs.TagGroup: "vg\tx\ny",

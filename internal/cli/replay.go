@@ -18,6 +18,7 @@ import (
 	"highwater/agent/settings"
 	"highwater/ebs"
 	"highwater/internal/api"
+	"highwater/internal/input"
 	"highwater/internal/replay"
 	"highwater/trend"
 )
@@ -25,8 +26,8 @@ import (
 func replayCommand() *cli.Command {
 	return &cli.Command{
 		Name: "replay", Usage: "show what Highwater would have done with a disk's history; needs no agent, root or AWS", ArgsUsage: "TRACE",
-		Description: "TRACE is CSV of time and used space, the JSON of a Prometheus range query, or - for standard input.",
-		Flags: []cli.Flag{
+		Description: "TRACE is CSV of time and used space, JSON from Prometheus or CloudWatch, or - for standard input.",
+		Flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "initial", Usage: "the first volume's `SIZE`", DefaultText: "100GiB"},
 			&cli.StringFlag{Name: "latency", Usage: "the `TIME` from an order to usable space", Value: "10s", DefaultText: "10s"},
 			&cli.StringFlag{Name: "strategy", Usage: "`HOW` to grow: auto, attach or modify", DefaultText: "as the settings say, else auto"},
@@ -36,10 +37,8 @@ func replayCommand() *cli.Command {
 			&cli.StringFlag{Name: "config", Usage: "take the settings from `FILE`", DefaultText: "the built-in settings"},
 			&cli.StringFlag{Name: "mount", Usage: "take the settings of the mount at `PATH` in that file"},
 			&cli.StringFlag{Name: "plot", Usage: "draw use against capacity in `FILE.svg`"},
-			&cli.StringFlag{Name: "column", Usage: "the CSV column of used space, by `NAME` or number"},
-			&cli.StringFlag{Name: "series", Usage: "the Prometheus series, by `LABEL=VALUE` or number"},
-			&cli.StringFlag{Name: "unit", Usage: "the `UNIT` of bare sizes, such as KiB", DefaultText: "as the header says, else bytes"},
-		},
+			&cli.StringFlag{Name: "series", Usage: "the disk, where the file has several, by `LABEL=VALUE` or number"},
+		}, diskFileFlags()...),
 		Action: runReplay,
 	}
 }
@@ -58,20 +57,24 @@ func runReplay(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	name := file
-	if file == "-" {
-		name = "standard input"
-	}
-	trace, notes, err := loadTrace(c, file)
-	if _, named := errors.AsType[*os.PathError](err); named {
+	var set input.Set
+	var disk input.Disk
+	size, err := sizeFlag(c, "size")
+	if err != nil {
 		return err
-	} else if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+	} else if err := readInput(c, file, func(r io.Reader) (err error) {
+		if err = set.ReadFile(inputName(file), r, diskHints(c)); err == nil {
+			disk, err = set.One(c.String("series"), int64(size))
+		}
+		return err
+	}); err != nil {
+		return err
 	}
-	report := replay.Run(trace, o)
-	report.Notes = append(report.Notes, slices.Concat(notes, settingsNotes)...)
+	o.Today = cmp.Or(int64(size), disk.Size)
+	report := replay.Run(disk.Trace, o)
+	report.Read, report.Notes = set.Read, slices.Concat(report.Notes, set.Notes, settingsNotes)
 	if plot != "" {
-		if err := os.WriteFile(plot, replay.Plot(filepath.Base(name), trace, report), 0o666); err != nil {
+		if err := os.WriteFile(plot, replay.Plot(filepath.Base(inputName(file)), disk.Trace, report), 0o666); err != nil {
 			return fmt.Errorf("--plot: %w", err)
 		}
 	}
@@ -79,22 +82,6 @@ func runReplay(c *cli.Context) error {
 		return printJSON(c, report)
 	}
 	return printReplay(c.App.Writer, report, o)
-}
-
-func loadTrace(c *cli.Context, file string) (replay.Trace, []string, error) {
-	hints := replay.Hints{Column: c.String("column"), Series: c.String("series"), Unit: c.String("unit")}
-	if file == "-" {
-		return replay.Load(c.App.Reader, hints)
-	}
-	f, err := os.Open(file)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer f.Close()
-	if info, err := f.Stat(); err == nil && info.Size() > replay.MaxBytes {
-		return nil, nil, replay.ErrTooLarge
-	}
-	return replay.Load(f, hints)
 }
 
 func replayOptions(c *cli.Context) (o replay.Options, notes []string, err error) {
@@ -129,16 +116,21 @@ func replayOptions(c *cli.Context) (o replay.Options, notes []string, err error)
 	return o, notes, nil
 }
 
+// offlineSettings are the built-in ones, unless a file is named. The agent does without its default file, but this one was asked for.
+func offlineSettings(file string) (*settings.Settings, error) {
+	if file == "" {
+		return new(settings.Settings), nil
+	} else if _, err := os.Stat(file); err != nil {
+		return nil, fmt.Errorf("--config: %w", err)
+	}
+	return settings.Load(file)
+}
+
 // replaySettings gives those of the chosen mount, else of the file's only mount, else the file's defaults.
 func replaySettings(file, path string) (m settings.Mount, notes []string, err error) {
-	s := new(settings.Settings)
-	if file != "" {
-		if _, err := os.Stat(file); err != nil { // the agent does without its default file; a replay was asked for this one
-			return m, nil, fmt.Errorf("--config: %w", err)
-		}
-		if s, err = settings.Load(file); err != nil {
-			return m, nil, err
-		}
+	s, err := offlineSettings(file)
+	if err != nil {
+		return m, nil, err
 	}
 	switch paths := s.Paths(); {
 	case path != "" && file == "":
@@ -162,6 +154,7 @@ func printReplay(w io.Writer, r replay.Report, o replay.Options) error {
 	for _, change := range r.Changes {
 		kinds[change.Kind]++
 	}
+	fmt.Fprintln(w, r.Read)
 	fmt.Fprintf(w, "The trace has %d readings over %s, and peaks at %s.\n", r.Points, roughly(r.Seconds), api.Size(r.PeakBytes))
 	fmt.Fprintf(w, "The disk starts at %d GiB, and new space is usable %s after its order.\n", r.InitialGiB, o.Latency)
 	switch shrinks := r.Shrinks(); {
@@ -183,14 +176,18 @@ func printReplay(w io.Writer, r replay.Report, o replay.Options) error {
 	fmt.Fprintln(t, "\nPOLICY\tGIB-HOURS\tDOLLARS\t× FLOOR\tFINAL SIZE\tVOLUMES\tFULL\tHELD\tOVER 90%")
 	for _, row := range []struct {
 		name string
-		replay.Result
+		*replay.Result
 	}{
-		{"Highwater", r.Result},
-		{"Fixed disk, sized in hindsight", r.Comparison.Fixed},
-		{"amazon-ebs-autoscale (model)", r.Comparison.Autoscale},
-		{"Qubole (model)", r.Comparison.Qubole},
-		{"Floor", r.Comparison.Floor},
+		{"Today's disk", r.Comparison.Today},
+		{"Highwater", &r.Result},
+		{"Fixed disk, sized in hindsight", &r.Comparison.Fixed},
+		{"amazon-ebs-autoscale (model)", &r.Comparison.Autoscale},
+		{"Qubole (model)", &r.Comparison.Qubole},
+		{"Floor", &r.Comparison.Floor},
 	} {
+		if row.Result == nil {
+			continue
+		}
 		// Seconds are rounded up, so that 0 means never.
 		fmt.Fprintf(t, "%s\t%.0f\t%.2f\t%.2f\t%.0f GiB\t%d\t%.0f s\t%.0f s\t%.0f s\n",
 			row.name, row.GiBHours, row.Dollars, row.CostOverFloor, row.FinalGiB,
@@ -205,6 +202,9 @@ Writes fail while a disk is full, and wait while they are held.
 The rows marked (model) come from models of those tools' rules, not from running them.
 Dollars are for the length of the trace, at the list price of %s in us-east-1.
 `, o.Settings.Volume.Over(ebs.DefaultSpec()).Type)
+	if r.Comparison.Today == nil {
+		fmt.Fprintln(w, "To compare with the disk that you pay for today, give its --size.")
+	}
 	for _, note := range r.Notes {
 		fmt.Fprintf(w, "\nNote: %s\n", note)
 	}

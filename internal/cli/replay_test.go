@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"highwater/internal/input"
 	"highwater/internal/replay"
 )
 
@@ -29,6 +30,14 @@ func TestReplayPrintsTheComparison(t *testing.T) {
 	a.prints(a.typing("0,1\n3600,2\n", "replay", "-", "--unit", "GiB", "--json"),
 		0, `"changes": []`, `"gib_hours": 100,`, `"peak_used_bytes": 2147483648`)
 	a.prints(a.typing("0,400G\n60,400G\n", "replay", "-"), 0, "starts at 500 GiB", "Note: The trace starts with 400 GiB")
+}
+
+func TestReplayHasARowForTodaysDisk(t *testing.T) {
+	a := &fakeAgent{T: t}
+	a.prints(a.typing("hours,used,size\n0,310G,2T\n730,310G,2T\n", "replay", "-"), 0,
+		`Took "hours" as the time (hours)`, "Today's disk", "163.84")
+	a.prints(a.typing("hours,used\n0,310G\n730,310G\n", "replay", "-", "--size", "1TiB"), 0, "Today's disk", "81.92")
+	a.prints(a.typing("hours,used\n0,310G\n730,310G\n", "replay", "-"), 0, "give its --size")
 }
 
 func TestReplayFlags(t *testing.T) {
@@ -82,11 +91,11 @@ func TestReplayShrinksByFlagOrSetting(t *testing.T) {
 
 func TestReplayRefusals(t *testing.T) {
 	a, huge := &fakeAgent{T: t}, filepath.Join(t.TempDir(), "huge.csv")
-	if err := os.WriteFile(huge, nil, 0o600); err != nil || os.Truncate(huge, replay.MaxBytes+1) != nil {
+	if err := os.WriteFile(huge, nil, 0o600); err != nil || os.Truncate(huge, input.MaxBytes+1) != nil {
 		t.Fatal("cannot make a large file", err)
 	}
 	for args, want := range map[string]string{
-		"": "missing", "a b": "too many", "absent.csv": "no such file", huge: "256 MiB", "-": "standard input: the trace is empty",
+		"": "missing", "a b": "too many", "absent.csv": "no such file", huge: "256 MiB", "-": "standard input: it is empty",
 		"- --initial 100": "no unit", "- --latency -1s": "--latency", "- --strategy fast": "--strategy", "- --plot a.png": ".svg",
 		"- --config absent.yaml": "no such file", "- --mount /a": "--config", "- --unit furlongs": "--unit",
 	} {

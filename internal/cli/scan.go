@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
+	"highwater/internal/api"
 	"highwater/internal/scan"
 	"highwater/lvm"
 )
@@ -78,7 +79,7 @@ func printScan(w io.Writer, list []scan.Filesystem) {
 			}
 			cost = fmt.Sprintf("%s%.2f\t%s\t%s%.2f", about, *f.MonthlyCost, f.Spare.Bytes, about, f.Spare.MonthlyCost)
 		}
-		fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\t%s\n", printable(f.Path), f.Filesystem, use, volume, cost, f.Growth)
+		fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\t%s\n", api.Printable(f.Path), f.Filesystem, use, volume, cost, f.Growth)
 	}
 	t.Flush()
 	if estimated {
@@ -93,6 +94,6 @@ func printScan(w io.Writer, list []scan.Filesystem) {
 		if f.Command != "" {
 			line += ": " + f.Command
 		}
-		fmt.Fprintln(w, printable(line))
+		fmt.Fprintln(w, api.Printable(line))
 	}
 }

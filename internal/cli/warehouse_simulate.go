@@ -12,6 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"highwater/internal/input"
 	"highwater/internal/replay"
 	"highwater/internal/warehouse"
 )
@@ -38,6 +39,10 @@ func warehouseSimulate() *cli.Command {
 			&cli.StringFlag{Name: "plot", Usage: "draw queries against slots in `FILE.svg`"},
 			&cli.StringFlag{Name: "arrival-column", Usage: "the column of arrivals, by `NAME` or number"},
 			&cli.StringFlag{Name: "run-column", Usage: "the column of run times, by `NAME` or number"},
+			&cli.StringFlag{Name: "start-column", Usage: "the column of the times at which queries left the queue, by `NAME` or number"},
+			&cli.StringFlag{Name: "end-column", Usage: "the column of the times at which queries ended, by `NAME` or number"},
+			flag("time-unit", "the `UNIT` of bare times, such as ms", "as the header says, else seconds"),
+			flag("run-unit", "the `UNIT` of bare run times, such as ms", "as the header or each row's start and end say, else seconds"),
 		},
 		Action: runWarehouseSimulate,
 	}
@@ -54,6 +59,7 @@ func simulatedRules() warehouse.Rules {
 type simulationReport struct {
 	warehouse.Outcome
 	Policies []warehouse.Outcome `json:"policies"`
+	Read     string              `json:"read"`
 	Notes    []string            `json:"notes"`
 }
 
@@ -71,21 +77,23 @@ func runWarehouseSimulate(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	name := file
-	if file == "-" {
-		name = "standard input"
-	}
-	queries, notes, err := loadQueries(c, file)
-	if _, named := errors.AsType[*os.PathError](err); named {
+	var queries []warehouse.Query
+	var account input.Account
+	name := inputName(file)
+	if err := readInput(c, file, func(r io.Reader) (err error) {
+		queries, account, err = input.Queries(r, input.LogHints{
+			Arrival: c.String("arrival-column"), Run: c.String("run-column"), Start: c.String("start-column"), End: c.String("end-column"),
+			TimeUnit: c.String("time-unit"), RunUnit: c.String("run-unit"),
+		})
 		return err
-	} else if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+	}); err != nil {
+		return err
 	}
 	if decisions := queries[len(queries)-1].Arrival / rules.Interval; decisions > warehouse.MaxSimulated/(10*time.Second) {
 		return fmt.Errorf("--interval: %s makes %d decisions, and the limit is 3456000: give a longer one, or a shorter log",
 			rules.Interval, int64(decisions))
 	}
-	report, labels := simulationReport{Notes: append([]string{}, notes...)}, []string(nil)
+	report, labels := simulationReport{Read: account.Read, Notes: []string{}}, []string(nil)
 	for _, rules.Policy = range policies {
 		o, err := warehouse.Simulate(rules, queries)
 		if err != nil {
@@ -133,22 +141,6 @@ func simulateOptions(c *cli.Context) (r warehouse.Rules, policies []warehouse.Po
 	return r, policies, f.err
 }
 
-func loadQueries(c *cli.Context, file string) ([]warehouse.Query, []string, error) {
-	hints := replay.LogHints{Arrival: c.String("arrival-column"), Run: c.String("run-column")}
-	if file == "-" {
-		return replay.LoadQueries(c.App.Reader, hints)
-	}
-	f, err := os.Open(file)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer f.Close()
-	if info, err := f.Stat(); err == nil && info.Size() > replay.MaxBytes {
-		return nil, nil, replay.ErrLogTooLarge
-	}
-	return replay.LoadQueries(f, hints)
-}
-
 func policyLabel(r warehouse.Rules) string {
 	switch r.Policy {
 	case warehouse.Headroom:
@@ -184,6 +176,7 @@ func printSimulation(w io.Writer, r warehouse.Rules, labels []string, report sim
 	if r.Suspend > 0 {
 		suspend = fmt.Sprintf("suspends after %g s idle", r.Suspend.Seconds())
 	}
+	fmt.Fprintln(w, report.Read)
 	fmt.Fprintf(w, "Queries in the log: %d, over %s.\n", report.Queries, roughly(report.Seconds))
 	fmt.Fprintf(w, "The warehouse has %d to %d groups, and %s. Slots in a group: %d. A start takes %g s.\n",
 		r.Min, r.Max, suspend, r.Slots, r.StartTime.Seconds())

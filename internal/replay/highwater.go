@@ -16,8 +16,8 @@ type Play struct {
 	Holds     []Hold
 }
 
-// Highwater plays the daemon's policy over a trace, one reading a second. The policy learns the latency
-// only as the daemon does, from the growths that have ended.
+// Highwater plays the daemon's policy over a trace, one reading a second, but for the seconds in which nothing can happen.
+// The policy learns the latency only as the daemon does, from the growths that have ended.
 func Highwater(t Trace, o Options) Play {
 	n := &node{Options: o, spec: o.Settings.Volume.Over(ebs.DefaultSpec()), size: o.Initial, lead: trend.Lead(nil), changes: []Change{}}
 	n.volumes = []volume{{gib: int((o.Initial + 1<<30 - 1) >> 30)}}
@@ -31,6 +31,8 @@ func Highwater(t Trace, o Options) Play {
 			s := n.situation(used)
 			s.Size = size
 			holder.step(now, arrives, s)
+		} else if n.shrink == nil {
+			now = n.skip(now, cursor)
 		}
 	}
 	if s := n.shrink; s != nil && s.started && math.IsInf(s.triggered, 1) {
@@ -71,6 +73,8 @@ type node struct {
 	gone int
 	// asks is when the policy is next asked about a shrink.
 	asks float64
+	// refusedUntil is when EC2 next allows what it would not sell, and skipsFrom when a skip is next tried.
+	refusedUntil, skipsFrom float64
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
@@ -94,10 +98,31 @@ func (n *node) step(now float64, used int64) {
 	s := n.situation(used)
 	if v := plan.Check(n.Settings, s, false); v.Trigger == "" {
 		n.offer(now, s)
-	} else if n.size+1<<30 <= n.Settings.MaxSize {
+	} else if n.mayBuy(now) {
 		n.started = now
 		n.buy(now, v.Need, n.size, n.Settings.Strategy)
 	}
+}
+
+func (n *node) mayBuy(now float64) bool {
+	return n.size+1<<30 <= n.Settings.MaxSize && now >= n.refusedUntil
+}
+
+// nextAllowed is the first time at which a volume's wait ends, or one of its changes stops counting against the day's.
+func (n *node) nextAllowed(now float64) float64 {
+	next := math.Inf(1)
+	for _, v := range n.volumes {
+		ends := []float64{v.idle}
+		for _, at := range v.changed {
+			ends = append(ends, at+trend.ChangeWindow.Seconds()+1)
+		}
+		for _, at := range ends {
+			if at > now {
+				next = min(next, at)
+			}
+		}
+	}
+	return next
 }
 
 func (n *node) situation(used int64) trend.Situation {
@@ -124,7 +149,7 @@ func (n *node) collect(now float64) {
 		n.burst = max(n.burst, n.spec.Speed(n.volumes[c.Volume].gib))
 		if n.arrived++; n.arrived == len(n.changes) {
 			n.seen = append(n.seen, seconds(c.Ready-n.started))
-			n.lead = trend.Lead(n.seen)
+			n.lead, n.refusedUntil = trend.Lead(n.seen), 0
 			if n.shrink == nil {
 				n.policy.Grew(seconds(now))
 			}
@@ -157,6 +182,7 @@ func (n *node) buy(now float64, need, paid int64, strategy trend.Strategy) {
 	room := n.room(paid, strategy, described)
 	p, err := room.Plan(need)
 	if err != nil {
+		n.refusedUntil = n.nextAllowed(now)
 		return
 	}
 	c := Change{Kind: KindAttach, Ordered: now, Ready: now + n.Latency.Seconds(), GiB: p.GiB}

@@ -36,8 +36,12 @@ func Autoscale(t Trace, o Options) []Change {
 	disk, use := attacher{size: o.Initial, latency: o.Latency.Seconds()}, t.Cursor()
 	for now := 0.0; now <= t.Seconds() && disk.volumes() < min(maxVolumes, o.Slots) && disk.size <= maxSize; now += interval {
 		threshold, gib := autoscaleStep(disk.volumes())
-		if !disk.busy(now) && float64(use.Used(now)) >= threshold*float64(disk.size) {
-			disk.attach(now, gib)
+		if limit := threshold * float64(disk.size); float64(use.Used(now)) >= limit {
+			if !disk.busy(now) {
+				disk.attach(now, gib)
+			}
+		} else if ahead := *use; float64(ahead.Used(use.straightUntil())) < limit {
+			now = max(now, interval*math.Floor(use.straightUntil()/interval))
 		}
 	}
 	return disk.changes

@@ -41,15 +41,7 @@ func (c *chart) y(bytes float64) float64 { return bottom - (bottom-top)*bytes/c.
 
 // Plot draws use against Highwater's capacity as SVG. The name goes in the title.
 func Plot(name string, t Trace, r Report) []byte {
-	initial := r.InitialGiB * api.GiB
-	steps := Trace{{0, initial}}
-	for _, level := range capacity(initial, r.Changes, r.CalledOff)[1:] {
-		if level.At <= r.Seconds {
-			steps = append(steps, Point{level.At, steps[len(steps)-1].Used}, level)
-		}
-	}
-	steps = append(steps, Point{r.Seconds, steps[len(steps)-1].Used})
-
+	steps := Play{Changes: r.Changes, CalledOff: r.CalledOff}.Capacity(r.InitialGiB*api.GiB, r.Seconds)
 	c := &chart{seconds: r.Seconds}
 	c.add(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" `+
 		`font-family="sans-serif" font-size="13" fill="#222">`, plotWidth, plotHeight)
@@ -66,11 +58,11 @@ func Plot(name string, t Trace, r Report) []byte {
 	c.sizeAxis(highest)
 	c.timeAxis()
 	c.releasing(steps, r)
-	used := c.path(c.thin(t), 1)
+	used := c.path(t.Thin(right-left), 1)
 	c.add(`<polygon points="%d,%d %s%d,%[2]d" fill="#0072b2" fill-opacity="0.15"/>`, left, bottom, used, right)
-	c.add(`<polyline points="%s" fill="none" %s/>`, c.path(c.thin(steps), ceiling), ceilingStyle)
+	c.add(`<polyline points="%s" fill="none" %s/>`, c.path(steps.Thin(right-left), ceiling), ceilingStyle)
 	c.add(`<polyline points="%s" fill="none" %s/>`, used, usedStyle)
-	c.add(`<polyline points="%s" fill="none" %s/>`, c.path(c.thin(steps), 1), capacityStyle)
+	c.add(`<polyline points="%s" fill="none" %s/>`, c.path(steps.Thin(right-left), 1), capacityStyle)
 	c.changes(steps, r.Changes, r.CalledOff)
 	c.add(`</svg>`)
 	return []byte(c.String())
@@ -138,30 +130,6 @@ func (c *chart) timeAxis() {
 	}
 	c.add(`<path d="M%d %dH%d" stroke="#888"/>`, left, bottom, right)
 	c.add(`<text x="%d" y="%d" text-anchor="middle">%s from the start</text>`, (left+right)/2, bottom+44, name)
-}
-
-// thin keeps the first, lowest, highest and last point of each column of pixels, which draw the same line as all of them.
-func (c *chart) thin(t Trace) Trace {
-	var kept Trace
-	for len(t) > 0 {
-		column, n, low, high := int(c.x(t[0].At)), 0, 0, 0
-		for ; n < len(t) && int(c.x(t[n].At)) == column; n++ {
-			if t[n].Used < t[low].Used {
-				low = n
-			}
-			if t[n].Used > t[high].Used {
-				high = n
-			}
-		}
-		last := -1
-		for _, i := range []int{0, min(low, high), max(low, high), n - 1} {
-			if i != last {
-				kept, last = append(kept, t[i]), i
-			}
-		}
-		t = t[n:]
-	}
-	return kept
 }
 
 func (c *chart) path(t Trace, scale float64) string {

@@ -22,7 +22,8 @@ type Report struct {
 	// CalledOff is nil unless the mount shrinks by itself.
 	CalledOff  []CalledOff `json:"called_off,omitzero"`
 	Comparison Comparison  `json:"comparison"`
-	// Notes say what was assumed or adjusted.
+	// Read says how the trace's file was read, and Notes what was assumed or adjusted.
+	Read  string   `json:"read"`
 	Notes []string `json:"notes"`
 }
 
@@ -56,10 +57,12 @@ func (r Report) Shrinks() (list []Shrink) {
 
 // Comparison holds the other ways to size a disk. The peers' results come from models of their rules.
 type Comparison struct {
-	Fixed     Result `json:"fixed_disk"`
-	Autoscale Result `json:"amazon_ebs_autoscale_model"`
-	Qubole    Result `json:"qubole_model"`
-	Floor     Result `json:"floor"`
+	// Today is nil unless the disk's size is known.
+	Today     *Result `json:"today,omitempty"`
+	Fixed     Result  `json:"fixed_disk"`
+	Autoscale Result  `json:"amazon_ebs_autoscale_model"`
+	Qubole    Result  `json:"qubole_model"`
+	Floor     Result  `json:"floor"`
 }
 
 // Run plays a trace against every policy. The first volume is rounded up to a whole GiB, as EBS
@@ -92,8 +95,7 @@ func Run(t Trace, o Options) Report {
 	if o.Settings.Shrink && play.CalledOff == nil {
 		play.CalledOff = []CalledOff{}
 	}
-	result := Score(t, o, play.Changes, play.CalledOff...)
-	countHolds(&result, t, capacity(o.Initial, play.Changes, play.CalledOff), play.Holds)
+	result := play.Score(t, o)
 	if o.Settings.Strategy == trend.Modify && result.SecondsFull > 0 && float64(peak) <= ceiling*float64(o.Settings.MaxSize) {
 		notes = append(notes, "This disk fills too fast for growth in place alone, which must wait for EC2 between changes. "+
 			"It needs LVM and --strategy auto, or a larger --initial.")
@@ -108,6 +110,11 @@ func Run(t Trace, o Options) Report {
 		},
 	}
 	others.Fixed.CostOverFloor = others.Fixed.GiBHours / floor
+	if today := o; o.Today > 0 {
+		today.Initial = (o.Today + api.GiB - 1) / api.GiB * api.GiB
+		others.Today = new(Score(t, today, nil))
+		others.Today.CostOverFloor = others.Today.GiBHours / floor
+	}
 	return Report{
 		Seconds: t.Seconds(), Points: len(t), PeakBytes: peak, InitialGiB: o.Initial / api.GiB, Latency: o.Latency.Seconds(),
 		Result: result, FloorGiBHours: floor, Changes: play.Changes, Holds: play.Holds, CalledOff: play.CalledOff,

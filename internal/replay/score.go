@@ -40,6 +40,24 @@ func Score(t Trace, o Options, changes []Change, calledOff ...CalledOff) Result 
 	return r
 }
 
+// Score is that of the changes, with the seconds in which writers waited.
+func (p Play) Score(t Trace, o Options) Result {
+	r := Score(t, o, p.Changes, p.CalledOff...)
+	countHolds(&r, t, capacity(o.Initial, p.Changes, p.CalledOff), p.Holds)
+	return r
+}
+
+// Capacity is the usable bytes over so many seconds, as a line of steps.
+func (p Play) Capacity(initial int64, seconds float64) Trace {
+	steps := Trace{{0, initial}}
+	for _, level := range capacity(initial, p.Changes, p.CalledOff)[1:] {
+		if level.At <= seconds {
+			steps = append(steps, Point{level.At, steps[len(steps)-1].Used}, level)
+		}
+	}
+	return append(steps, Point{seconds, steps[len(steps)-1].Used})
+}
+
 // secondsOver is for how long use was at the capacity, and over the ceiling.
 func secondsOver(t Trace, levels []Point) (full, over90 float64) {
 	for i := 1; i < len(t); i++ {

@@ -41,7 +41,7 @@ func (n *node) offer(now float64, s trend.Situation) {
 	if !n.Settings.Shrink || now < n.asks {
 		return
 	}
-	n.asks = now + trend.ShrinkEvery.Seconds()
+	n.asks = now + max(trend.ShrinkEvery, n.ShrinkEvery).Seconds()
 	volumes, numbers := n.held(s.Used)
 	r, due := n.policy.Due(seconds(now), plan.ForShrinking(n.Settings), s, volumes)
 	if !due {
@@ -118,7 +118,7 @@ func (n *node) shrinking(now float64, used int64) bool {
 // release ends a shrink: the logical volume loses its end, and the extents freed there take the leaving volumes' places.
 func (n *node) release(now float64) {
 	s := n.shrink
-	n.size, n.shrink = n.size-s.bytes, nil
+	n.size, n.shrink, n.refusedUntil = n.size-s.bytes, nil, 0
 	var kept, freed []stretch
 	left := n.size
 	for _, part := range n.layout {

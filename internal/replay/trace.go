@@ -1,12 +1,15 @@
 // Package replay plays a record of disk use against growth policies, and scores what each would have bought.
-// It also reads and draws the query logs on which a warehouse is simulated.
+// It also draws a warehouse's simulation.
 package replay
 
 import (
+	"slices"
 	"time"
 
 	"highwater/agent/settings"
 )
+
+const day = 86400
 
 // Point is one reading of a disk.
 type Point struct {
@@ -54,6 +57,30 @@ func (c *Cursor) Used(at float64) int64 {
 	return a.Used + int64(float64(b.Used-a.Used)*(at-a.At)/(b.At-a.At))
 }
 
+// straightUntil is the end of the straight line that the last reading was on.
+func (c *Cursor) straightUntil() float64 { return c.rest[min(1, len(c.rest)-1)].At }
+
+// Thin keeps the first, lowest, highest and last point of each of so many equal stretches of time. On that many columns of pixels,
+// they draw the same line as all points.
+func (t Trace) Thin(columns float64) (kept Trace) {
+	for scale := columns / t.Seconds(); len(t) > 0; {
+		column, n, low, high := int(t[0].At*scale), 0, 0, 0
+		for ; n < len(t) && int(t[n].At*scale) == column; n++ {
+			if t[n].Used < t[low].Used {
+				low = n
+			}
+			if t[n].Used > t[high].Used {
+				high = n
+			}
+		}
+		for _, i := range slices.Compact([]int{0, min(low, high), max(low, high), n - 1}) {
+			kept = append(kept, t[i])
+		}
+		t = t[n:]
+	}
+	return kept
+}
+
 // DefaultSlots is how many volumes a mount may hold on most Nitro instances.
 const DefaultSlots = 27
 
@@ -66,6 +93,10 @@ type Options struct {
 	// Slots is how many volumes the mount may hold, the first included.
 	Slots    int
 	Settings settings.Mount
+	// Today is the size of the disk that the trace is of, or 0 if that is not known.
+	Today int64
+	// ShrinkEvery, if longer than the daemon's minute, is how often a shrink is considered.
+	ShrinkEvery time.Duration
 }
 
 // The kinds of change.

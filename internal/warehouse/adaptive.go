@@ -30,6 +30,8 @@ const (
 	feedbackSeconds = 21600.0
 	// maxBias bounds the feedback, as a natural logarithm.
 	maxBias = 3.0
+	// noLoad is the queries at once for which no group is worthwhile.
+	noLoad = 0.01
 )
 
 // Forecast is what the adaptive policy has learnt. It is kept under every policy, so that a switch starts warm.
@@ -56,7 +58,18 @@ func (f Forecast) varying() float64 { return (f.Fast + f.Slow) / 2 }
 func (f Forecast) load() float64 { return f.Base + f.varying() }
 
 // horizon is the seconds from a need to a group that meets it.
-func (t *evaluation) horizon() float64 { return max(t.d.Inputs.StartTime, 3*t.Interval.Seconds()) }
+func (t *evaluation) horizon() float64 { return t.horizonFor(t.d.Inputs.StartTime) }
+
+func (r Rules) horizonFor(startTime float64) float64 { return max(startTime, 3*r.Interval.Seconds()) }
+
+// afterIdle is what learn makes of the forecast over whole intervals without a query.
+func (f Forecast) afterIdle(r Rules, startTime float64, idle time.Duration) Forecast {
+	fade := func(memory float64) float64 { return math.Exp(-idle.Seconds() / memory) }
+	f.Fast, f.Slow = f.Fast*fade(fastMemory*r.horizonFor(startTime)), f.Slow*fade(slowMemory*r.horizonFor(startTime))
+	keep, dt := fade(trendSeconds), r.Interval.Seconds()
+	f.Seconds, f.Work, f.Arrivals = f.Seconds*keep+dt*(1-keep)/(1-math.Exp(-dt/trendSeconds)), f.Work*keep, f.Arrivals*keep
+	return f
+}
 
 // queryTime is the mean run time, which starts at the operator's figure.
 func (t *evaluation) queryTime() float64 {
@@ -140,7 +153,7 @@ func (t *evaluation) adaptive() (groups int, why string) {
 // of Erlang's delay model. It stops counting just past the maximum.
 func (t *evaluation) worthwhile(price float64) int {
 	base, load := t.m.Forecast.Base, max(t.m.Forecast.varying(), 1e-6)
-	if base+load < 0.01 {
+	if base+load < noLoad {
 		return 0
 	}
 	// Erlang's recursion, over the slots that the base leaves. It begins at a fraction of one.

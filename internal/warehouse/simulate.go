@@ -76,7 +76,14 @@ func Simulate(r Rules, queries []Query) (Outcome, error) {
 		var d Decision
 		d, memory = Decide(r, memory, s.observe())
 		s.applyControl(d.Calls)
-		s.record()
+		s.record(tick)
+		if idle := s.idleFor(d, memory); idle > 0 {
+			for at := tick; at < tick+idle; at += s.out.Step {
+				s.record(at)
+			}
+			tick, memory.At, memory.Forecast = tick+idle, memory.At.Add(idle), memory.Forecast.afterIdle(r, d.Inputs.StartTime, idle)
+			s.record(tick)
+		}
 	}
 	total := 0.0
 	for _, wait := range s.waits {
@@ -187,16 +194,29 @@ func (s *simulation) applyControl(calls []Action) {
 	s.out.PeakGroups = max(s.out.PeakGroups, s.alive)
 }
 
+// idleFor is how long after a decision every other is sure to change nothing, in whole intervals.
+func (s *simulation) idleFor(d Decision, m Memory) time.Duration {
+	if len(s.ends) > 0 || s.admitted < s.arrived || len(d.Calls) > 0 || d.Inputs.Ready != s.alive || d.Inputs.Draining > 0 ||
+		s.Policy == Adaptive && (s.alive > s.Min || m.Forecast.load() >= noLoad/2) {
+		return 0
+	}
+	idle := s.queries[s.arrived].Arrival - s.now
+	if s.Suspend > 0 && !m.Asleep {
+		idle = min(idle, s.Suspend-m.At.Sub(m.IdleSince))
+	}
+	return (idle - 1) / s.Interval * s.Interval
+}
+
 // record halves the course's resolution whenever it is full.
-func (s *simulation) record() {
+func (s *simulation) record(at time.Duration) {
 	o := &s.out
-	if s.now/o.Step == maxSamples {
+	if at/o.Step == maxSamples {
 		for i := range maxSamples / 2 {
 			o.Course[i] = o.Course[2*i].max(o.Course[2*i+1])
 		}
 		o.Course, o.Step = o.Course[:maxSamples/2], 2*o.Step
 	}
-	i := int(s.now / o.Step)
+	i := int(at / o.Step)
 	if i == len(o.Course) {
 		o.Course = append(o.Course, Sample{})
 	}

@@ -18,6 +18,7 @@ import (
 
 	"highwater/agent/settings"
 	"highwater/internal/api"
+	"highwater/internal/input"
 	"highwater/internal/replay"
 	"highwater/trend"
 )
@@ -31,11 +32,13 @@ func replayNode(tb testing.TB, latency time.Duration) replay.Options {
 }
 
 func readTrace(tb testing.TB, file []byte) replay.Trace {
-	trace, err := replay.Read(bytes.NewReader(file))
-	if err != nil {
-		tb.Fatal(err)
+	var set input.Set
+	errFile := set.ReadFile("trace", bytes.NewReader(file), input.Hints{})
+	disk, err := set.One("", 0)
+	if errFile != nil || err != nil {
+		tb.Fatal(errFile, err)
 	}
-	return trace
+	return disk.Trace
 }
 
 func replayFile(tb testing.TB, file []byte, strategy trend.Strategy, latency time.Duration) replay.Report {

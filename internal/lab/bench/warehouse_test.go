@@ -20,7 +20,7 @@ import (
 	"time"
 
 	"highwater/internal/cli"
-	"highwater/internal/replay"
+	"highwater/internal/input"
 	"highwater/internal/warehouse"
 )
 
@@ -69,7 +69,7 @@ func TestWarehousePolicies(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		queries, _, err := replay.LoadQueries(bytes.NewReader(file), replay.LogHints{})
+		queries, _, err := input.Queries(bytes.NewReader(file), input.LogHints{})
 		if err != nil {
 			t.Fatal(path, err)
 		}

@@ -101,6 +101,7 @@ type Cloud struct {
 	iam       enforcement
 
 	scalingGroups []*ScalingGroup
+	metrics       []Metric
 }
 
 // New returns an empty account. Close it when done.

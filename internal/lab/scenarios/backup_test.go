@@ -52,7 +52,8 @@ func TestBackupAndRestore(t *testing.T) {
 	n.refused("one volume at a time", "doctor")
 
 	// The steps of docs/backups.md. The last file lies on the second volume.
-	n.Sh(`agentctl pause; fallocate -l 5G /data/filler; head -c 20M /dev/urandom >/data/last; cksum /data/last >/root/sum; sync`)
+	n.Sh(`agentctl pause; fallocate -l 5G /data/filler; head -c 20M /dev/urandom >/data/last; cksum /data/last >/root/sum
+		sync; rm /data/filler`)
 	w := n.Write(labtest.Load{Dir: "/data", Rate: mib / 2, FileSize: mib / 4})
 	n.Eventually("the writer has synced a file", func() bool { return w.Tally().Files > 0 })
 	set, err := n.operator().CreateSnapshots(ctx, &ec2.CreateSnapshotsInput{

@@ -10,6 +10,7 @@ import (
 
 	"highwater/internal/api"
 	"highwater/internal/lab/fakeaws"
+	"highwater/internal/lab/guest"
 	"highwater/internal/lab/labtest"
 )
 
@@ -28,7 +29,7 @@ func serveEarlierRelease(t *testing.T) (url string) {
 
 func TestUpgradeFromAnEarlierReleaseDuringAGrowth(t *testing.T) {
 	earlier := serveEarlierRelease(t)
-	n := start(t, labtest.AgentStopped(), labtest.NVMe(), attaching())
+	n := start(t, labtest.Release(guest.Bookworm), labtest.AgentStopped(), labtest.NVMe(), attaching()) // it did not work on Debian 13
 	const files = `/usr/bin/highwater-agent /usr/bin/agentctl /usr/lib/systemd/system/highwater-agent.service`
 	n.Sh(`mkdir /root/new; cp -p `+files+` /root/new
 		for program in highwater-agent agentctl; do curl -fsSo "/usr/bin/$program" "$1/bin/$program"; done

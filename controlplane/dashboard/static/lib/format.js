@@ -19,6 +19,9 @@ export function bytes(n, decimals = 1) {
   return `${number(n, i ? decimals : 0)} ${units[i]}`;
 }
 
+/** A change in bytes, with its sign. @param {number} n */
+export const change = (n) => `${n < 0 ? "−" : n > 0 ? "+" : ""}${bytes(Math.abs(n))}`;
+
 /** @param {number} perSecond */
 export const rate = (perSecond) => (Math.abs(perSecond) < 1 ? "0 B/s" : `${perSecond < 0 ? "−" : ""}${bytes(Math.abs(perSecond))}/s`);
 
@@ -28,7 +31,8 @@ export const percent = (share) => `${Math.floor(share)}%`;
 /** @param {number} usd @param {number} [beside] the largest amount that it is compared with */
 export function money(usd, beside = usd) {
   const decimals = Math.abs(beside) >= 1000 ? 0 : 2;
-  return usd.toLocaleString("en-US", { style: "currency", currency: "USD", minimumFractionDigits: decimals, maximumFractionDigits: decimals });
+  const text = Math.abs(usd).toLocaleString("en-US", { style: "currency", currency: "USD", minimumFractionDigits: decimals, maximumFractionDigits: decimals });
+  return usd < 0 && /[1-9]/.test(text) ? `−${text}` : text;
 }
 
 /** A rough length of time. @param {number} s */

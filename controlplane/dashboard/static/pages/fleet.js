@@ -2,7 +2,7 @@ import { get, withQuery } from "../lib/api.js";
 import { nodeColumns } from "../lib/columns.js";
 import { h } from "../lib/dom.js";
 import { firstNode } from "../lib/enrol.js";
-import { bytes, count, money, number, percent, rate, sentence } from "../lib/format.js";
+import { bytes, change, count, money, number, percent, sentence } from "../lib/format.js";
 import { param, start } from "../lib/page.js";
 import { badge, bar, card, figure, filter, heading, nodeLink, notice, since } from "../lib/parts.js";
 import { beginning, loadSpan, rangePicker, shortSpanName } from "../lib/range.js";
@@ -63,7 +63,7 @@ function figures(f) {
   return h("dl.figures.card.large", null,
     figure("Need attention", h("span.sign", { class: f.need_attention ? worst : "good" }, number(f.need_attention)), `of ${count(f.live + f.silent, "node")}`),
     figure("Used", bytes(f.used_bytes), `${percent((100 * f.used_bytes) / (f.size_bytes || 1))} of ${bytes(f.size_bytes)} provisioned`),
-    figure("Growth rate", rate(f.rate_bytes_per_second), `${count(f.growths, "growth")} added ${bytes(f.grown_bytes)} in ${shortSpanName()}`),
+    figure("Growth in use", change(f.used_change_bytes), `${count(f.growths, "growth")} added ${bytes(f.grown_bytes)} in ${shortSpanName()}`),
     figure("Cost a month", money(f.monthly_cost_usd, most), Math.abs(saved) < 0.005 ? "the same as fixed disks" : `${money(Math.abs(saved), most)} ${saved > 0 ? "less" : "more"} than fixed disks`));
 }
 
@@ -82,7 +82,7 @@ function saving({ monthly_cost_usd: cost, fixed_monthly_cost_usd: fixed, fixed_b
   const most = Math.max(cost, fixed);
   const row = (/** @type {string} */ label, /** @type {number} */ usd, /** @type {string} */ kind) =>
     h("div", null, h("p.pair", null, label, h("b", null, money(usd, most))), bar((100 * usd) / (most || 1), kind));
-  return card("Saving against fixed disks", null, h("div.padded.stack.saving", null,
+  return card("Saving against fixed disks", h("a", { href: withQuery("/spend", { cluster: param("cluster") }) }, "Over time"), h("div.padded.stack.saving", null,
     h("p", null, h("span.value", null, money(Math.abs(fixed - cost), most)),
       h("span.muted", null, fixed < cost ? " a month more" : " a month", fixed > 0 && `, or ${Math.round((100 * Math.abs(fixed - cost)) / fixed)}%`)),
     row("With Highwater", cost, ""), row("With fixed disks", fixed, "other"),
