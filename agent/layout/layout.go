@@ -52,8 +52,10 @@ type Hooks struct {
 	Changed, StepEnded func()
 	// Resizing bars a hold of the mount's writers until done is called. thaw ends one that is in force.
 	Resizing func() (thaw, done func())
-	// Flush has the filesystem write its log out, by a freeze, if the mount's writers may be held.
-	Flush func()
+	// Flush has the filesystem write its log out, by a hold that lasts until Resizing ends it. Its error says why there is none.
+	Flush func() error
+	// RunningOut says whether writers are about to fail, at this reading.
+	RunningOut func(lvm.Usage) bool
 }
 
 // Mount is the parts of this package that work on one mount.

@@ -3,6 +3,7 @@ package layout
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"highwater/agent/health"
 	"highwater/agent/state"
@@ -86,7 +87,8 @@ func (l logicalVolume) resume(ctx context.Context, lv lvm.LV, repair bool) (lvm.
 func (l logicalVolume) Extend(ctx context.Context, target int64, disks []lvm.Disk) (v View, changed bool, err error) {
 	ctx = context.WithoutCancel(ctx)
 	block, progress := l.r.node.Block, &l.r.scope.Progress
-	defer l.r.node.lockGroup(l.r.scope.Record.Get().VG)()
+	unlock := sync.OnceFunc(l.r.node.lockGroup(l.r.scope.Record.Get().VG))
+	defer unlock()
 	if v, err = l.Observe(ctx, true); err != nil { // it may have changed while EC2 worked
 		return v, false, err
 	}
@@ -115,6 +117,7 @@ func (l logicalVolume) Extend(ctx context.Context, target int64, disks []lvm.Dis
 		}
 		v.LV.Size = size
 	}
+	unlock() // the group's other mounts need not wait for this one's filesystem
 	v, grown, err := fillDevice(ctx, l.r, v)
 	return v, changed || grown, err
 }

@@ -52,15 +52,21 @@ func settleLastGrowth(r *Reader, v View) error {
 		return err
 	}
 	r.scope.Progress.Begin("flush", "Getting the last growth out of the filesystem's log")
-	r.hooks.Flush()
-	reserve := max((v.Usage.Size-v.Usage.Used)/2, min(v.Usage.Size/32, 4*api.GiB))
+	refused := r.hooks.Flush()
+	if refused == nil {
+		return nil
+	}
 	for began := time.Now(); time.Since(began) < logWrittenWithin; time.Sleep(100 * time.Millisecond) {
 		if pending, err := r.node.Block.GrowthOnlyInLog(v.Mount); err != nil || !pending {
 			return err
-		} else if u, err := r.Usage(nil); err != nil || u.Size-u.Used <= reserve {
+		} else if u, err := r.Usage(nil); err != nil {
 			return err
+		} else if r.hooks.RunningOut(*u) {
+			break
 		}
 	}
+	r.scope.Node.Log.Warn().Err(refused).Msgf("%s grows before its last growth has left the log, since its writers cannot be held: "+
+		"a crash or a snapshot within half a minute may leave it unable to mount", v.Mount.Path)
 	return nil
 }
 

@@ -66,7 +66,8 @@ func New(n Node, path string) *Mount {
 				e.Node.Recheck.Send() // which permissions it needs is known only now
 			}
 		},
-		Changed: m.Nudge, StepEnded: m.wake.Send, Flush: func() { m.holder.Flush() },
+		Changed: m.Nudge, StepEnded: m.wake.Send, Flush: func() error { return m.holder.Flush() },
+		RunningOut: func(u lvm.Usage) bool { return e.Sampler.Situation(u).RunningOut() != "" },
 		Resizing: func() (thaw, done func()) {
 			thaw, resized := m.holder.Resizing()
 			return thaw, func() { e.Prospect.Forget(); resized() }

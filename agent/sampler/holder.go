@@ -3,6 +3,7 @@ package sampler
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -52,6 +53,8 @@ type Holder struct {
 	events   recorder
 	surge    trend.Surge
 	resizing bool
+	// flushing means that the hold in force is for a growth that has only the filesystem left to do.
+	flushing bool
 	// ended is nil unless a hold is in force.
 	ended         <-chan struct{}
 	began, thawed time.Time
@@ -149,7 +152,7 @@ func (h *Holder) holdIfRunningOut(last *lvm.Usage, limit time.Duration) bool {
 		s.Inodes = 0
 	}
 	if scarce := s.RunningOut(); scarce != "" && time.Since(h.refusedAt) >= refusedFor {
-		if err := h.freeze(*u, scarce, limit); err != nil {
+		if err := h.freeze(*u, "is about to run out of "+string(scarce), limit); err != nil {
 			h.refusedAt = time.Now()
 			m.Report("hold", api.Warning, health.Rename(err, "cannot-hold", "its writers cannot be made to wait: "))
 		}
@@ -168,48 +171,51 @@ func (h *Holder) follow(last *lvm.Usage, limit time.Duration) {
 	switch {
 	case time.Since(h.began) >= limit:
 		h.thaw(lvm.RanOut)
-	case !h.coming():
+	case !h.flushing && !h.coming():
 		h.thaw(lvm.NoGrowth)
 	case last != nil:
 		h.frozenAt = last
 	}
 }
 
-func (h *Holder) freeze(u lvm.Usage, scarce trend.Resource, limit time.Duration) error {
-	m, id, began := h.sampler.mount, scope.NewID(), time.Now()
-	ended, err := h.freezeWithin(lvm.Hold{ID: id, Limit: limit, At: u})
+// freeze takes the reason in words that follow "it" or the mount's path.
+func (h *Holder) freeze(u lvm.Usage, why string, limit time.Duration) error {
+	m, id := h.sampler.mount, scope.NewID()
+	// A freeze first writes out what is cached, and nothing can thaw it meanwhile.
+	if unwritten, err := h.freezer.Unwritten(); err != nil {
+		return err
+	} else if float64(unwritten) > h.sampler.Situation(u).Speed()*limit.Seconds() {
+		return &lvm.Refusal{Reason: "writing out the page cache could take longer than max_hold", Cure: "raise max_hold, or lower vm.dirty_bytes"}
+	}
+	began := time.Now()
+	ended, err := h.freezer.Freeze(h.layout.Intended(), lvm.Hold{ID: id, Limit: limit, At: u})
 	if err != nil {
 		return err
 	}
-	h.ended, h.began, h.frozenAt = ended, began, nil
+	h.ended, h.began, h.frozenAt, h.flushing = ended, began, nil, false
 	h.sampler.held.Store(true)
-	cause := fmt.Sprintf("%s is about to run out of %s, so its writers wait for the growth, for at most %g s", m.Path, scarce, limit.Seconds())
+	cause := fmt.Sprintf("%s %s, so its writers wait for the growth, for at most %g s", m.Path, why, limit.Seconds())
 	m.Report("hold", api.Warning, health.Fault(api.ConditionHeld, cause, "nothing to do; agentctl release lets them go now"))
-	message := fmt.Sprintf("holds its writers: it is about to run out of %s, with %s free", scarce, api.Size(u.Size-u.Used))
+	message := fmt.Sprintf("holds its writers: it %s, with %s free", why, api.Size(u.Size-u.Used))
 	h.events.record(api.Event{ID: id, Kind: api.EventHold, Message: message})
 	return nil
 }
 
-// freezeWithin refuses a freeze that could outlast its limit: it first writes out what is cached, and nothing can thaw it meanwhile.
-func (h *Holder) freezeWithin(hold lvm.Hold) (ended <-chan struct{}, err error) {
-	if unwritten, err := h.freezer.Unwritten(); err != nil {
-		return nil, err
-	} else if float64(unwritten) > h.sampler.Situation(hold.At).Speed()*hold.Limit.Seconds() {
-		const cure = "raise max_hold, or lower vm.dirty_bytes"
-		return nil, &lvm.Refusal{Reason: "writing out the page cache could take longer than max_hold", Cure: cure}
-	}
-	return h.freezer.Freeze(h.layout.Intended(), hold)
-}
-
-// Flush freezes and thaws the mount, unless a hold is in force, which has the same effect.
-func (h *Holder) Flush() {
+// Flush begins a hold, unless one is in force, because a freeze writes the filesystem's log out. Resizing must follow, and ends it.
+func (h *Holder) Flush() error {
 	defer h.turn.Take()()
-	last, limit := h.sampler.Usage(), h.sampler.mount.Settings().MaxHold
-	if h.ended != nil || last == nil || limit == 0 {
-		return
-	} else if _, err := h.freezeWithin(lvm.Hold{ID: scope.NewID(), Limit: limit, At: *last}); err == nil {
-		_, _ = h.thawRecorded(lvm.SpaceArrived) // a failure is a condition, and the limit thaws too
+	defer h.Wake()
+	switch last, limit := h.sampler.Usage(), h.sampler.mount.Settings().MaxHold; {
+	case h.ended != nil:
+	case last == nil || limit == 0 || h.spent != nil:
+		return errors.New("holding is off, or has just been ended")
+	default:
+		if err := h.freeze(*last, "must write its last growth out before the next", limit); err != nil {
+			return err
+		}
 	}
+	h.flushing = true
+	return nil
 }
 
 // thaw leaves the hold in force if it fails, so that the next check tries again.

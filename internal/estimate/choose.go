@@ -44,7 +44,7 @@ func unfit(d input.Disk) string {
 	under := func(dir string) bool { return strings.HasPrefix(d.Mount+"/", dir+"/") }
 	switch device := strings.TrimPrefix(d.Device, "/dev/"); {
 	case !slices.Contains([]string{"", "xfs", "ext2", "ext3", "ext4", "btrfs"}, strings.ToLower(d.Filesystem)),
-		slices.Contains([]string{"tmpfs", "devtmpfs", "udev", "overlay", "shm", "none", "efivarfs"}, device),
+		slices.Contains([]string{"tmpfs", "devtmpfs", "udev", "overlay", "shm", "none", "efivarfs", "total"}, device),
 		strings.HasPrefix(device, "loop"), strings.Contains(device, ":/"),
 		d.Filesystem == "" && slices.ContainsFunc([]string{"/proc", "/sys", "/dev", "/run", "/snap"}, under):
 		return "it is not XFS, ext4 or btrfs on a disk"

@@ -50,7 +50,7 @@ func labelsOf(m types.Metric) Labels {
 
 // listDiskMetrics has at most two for each disk, since AWS charges for each that is read. Sums over several disks have no path or no host.
 func listDiskMetrics(ctx context.Context, client *cloudwatch.Client, namespace string) (metrics []types.Metric, err error) {
-	have := map[string][]quantity{}
+	have := map[string][]string{}
 	for _, name := range []string{"disk_total", "disk_used", "disk_free", "disk_used_percent"} {
 		pages := cloudwatch.NewListMetricsPaginator(client, &cloudwatch.ListMetricsInput{Namespace: &namespace, MetricName: &name})
 		for pages.HasMorePages() {
@@ -62,8 +62,8 @@ func listDiskMetrics(ctx context.Context, client *cloudwatch.Client, namespace s
 				l := labelsOf(m)
 				kinds := have[l.String()]
 				if l.get(labelMount) != "" && l.get(labelHost) != "" && len(kinds) < 2 &&
-					(name != "disk_used_percent" || !slices.Contains(kinds, used)) {
-					metrics, have[l.String()] = append(metrics, m), append(kinds, quantityOf(name))
+					(name != "disk_used_percent" || !slices.Contains(kinds, "disk_used")) {
+					metrics, have[l.String()] = append(metrics, m), append(kinds, name)
 				}
 			}
 		}
@@ -75,7 +75,7 @@ func getMetrics(ctx context.Context, client *cloudwatch.Client, metrics []types.
 	in := &cloudwatch.GetMetricDataInput{StartTime: &p.From, EndTime: &p.To, ScanBy: types.ScanByTimestampAscending}
 	for i, m := range metrics {
 		labels, statistic := labelsOf(m), "Maximum"
-		if labels["__name__"] = aws.ToString(m.MetricName); quantityOf(labels["__name__"]) == free {
+		if labels["__name__"] = aws.ToString(m.MetricName); labels["__name__"] == "disk_free" {
 			statistic = "Minimum"
 		}
 		r.Data.Result = append(r.Data.Result, namedSeries{Metric: labels})

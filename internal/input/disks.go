@@ -63,24 +63,49 @@ func (r *series) valueAt(at float64) float64 {
 	return r.samples[i].value
 }
 
-func (d *diskSeries) fill(disk *Disk, given float64) error {
-	for kind, r := range d.series {
-		if r != nil && len(r.samples) == 0 && kind == int(size) {
-			d.series[kind] = nil
+// keepsChanging is true if most steps, and more than one, are of over a hundredth.
+func (r *series) keepsChanging() bool {
+	changes := 0
+	for i := 1; i < len(r.samples); i++ {
+		if math.Abs(r.samples[i].value-r.samples[i-1].value) > r.samples[i].value/100 {
+			changes++
 		}
 	}
-	sizeAt := func(float64) float64 { return given }
-	if whole := d.series[size]; whole != nil {
-		sizeAt = whole.valueAt
-	} else if u, f := d.series[used], d.series[free]; u != nil && f != nil && len(f.samples) > 0 {
-		sizeAt = func(at float64) float64 { return u.valueAt(at) + f.valueAt(at) }
+	return changes > max(1, len(r.samples)/2)
+}
+
+// pick gives the series that says most directly what is in use, and the disk's size at any time, which is 0 if it is not known.
+func (d *diskSeries) pick(given float64) (from *series, sizeAt func(float64) float64) {
+	has := func(kind quantity) bool { return d.series[kind] != nil && len(d.series[kind].samples) > 0 }
+	direct := cmp.Or(d.series[used], d.series[unknown])
+	from = cmp.Or(direct, d.series[free], d.series[usedPercent], d.series[freePercent])
+	switch {
+	case has(size) && from == nil && mayBeUse(d.series[size].name):
+		from, d.series[size].quantity = d.series[size], used
+	case has(size) && has(free) && d.series[used] == nil:
+		return d.series[free], d.series[size].valueAt
+	case has(size):
+		return from, d.series[size].valueAt
+	case has(free) && direct != nil && len(direct.samples) > 0:
+		return from, func(at float64) float64 { return direct.valueAt(at) + d.series[free].valueAt(at) }
 	}
-	from := cmp.Or(d.series[used], d.series[free], d.series[usedPercent], d.series[freePercent])
+	return from, func(float64) float64 { return given }
+}
+
+func (d *diskSeries) fill(disk *Disk, given float64) error {
+	from, sizeAt := d.pick(given)
+	for _, r := range []*series{from, d.series[size]} {
+		if r != nil && r.rival != "" {
+			return fmt.Errorf("both %s and %s could be %s of one disk: keep one, or give --column", r.name, r.rival, r.quantity)
+		}
+	}
 	switch {
 	case from == nil:
 		return errors.New("it has no readings of the space in use, only of its size or its inodes: export used or free bytes, or give --column")
-	case from != d.series[used] && sizeAt(0) == 0 && d.series[size] == nil:
+	case from.quantity > used && sizeAt(0) == 0 && d.series[size] == nil:
 		return fmt.Errorf("%s is %s, not the space in use: export the disk's size too, or give --size", from.name, from.quantity)
+	case from.quantity > used && d.series[size] != nil && d.series[size].keepsChanging():
+		return fmt.Errorf("%s keeps changing, so it is no disk's size: if it is the space in use, give it as --column", d.series[size].name)
 	case len(from.samples) < 2:
 		return fmt.Errorf("a trace needs at least two readings at different times, and this has %d", len(from.samples))
 	}

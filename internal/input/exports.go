@@ -37,6 +37,7 @@ func exports() []export {
 			header: []string{"start_time", "execution_time", "total_elapsed_time"}, only: true,
 			names: map[string]string{"start_time": "arrival", "end_time": "end", "execution_time": "run ms"},
 		},
+		{header: []string{"start_time", "total_elapsed_time"}, names: map[string]string{"total_elapsed_time": "elapsed ms"}},
 		{ // Redshift's SYS_QUERY_HISTORY
 			header: []string{"start_time", "execution_time", "elapsed_time", "queue_time"}, only: true,
 			names: map[string]string{"start_time": "arrival", "end_time": "end", "execution_time": "run us"},
@@ -48,9 +49,6 @@ func exports() []export {
 	}
 }
 
-// ignored is the name of a column that is never taken unless a flag names it.
-const ignored = "-"
-
 // withTable finds a file's header, renames the columns of a known export, and has read go on from there.
 func withTable(text, example string, known func(string) bool, read func(*table.Table) error) error {
 	t, err := table.Parse(text, known)
@@ -58,6 +56,12 @@ func withTable(text, example string, known func(string) bool, read func(*table.T
 		return fmt.Errorf("%w: write %s", err, example)
 	}
 	advice := ""
+	for i, name := range t.Names { // a column of row numbers
+		if name = strings.ToLower(name); name == "id" || name == "index" || strings.HasPrefix(name, "unnamed:") ||
+			i == 0 && name == "" && len(t.Names) > 2 && t.Names[1] != "" && !table.IsDate(t.Sample[0]) && len(t.Sample[0]) < 2 {
+			t.Names[i] = table.Ignored
+		}
+	}
 	for _, e := range exports() {
 		lacks := func(name string) bool {
 			return !slices.ContainsFunc(t.Names, func(have string) bool { return strings.EqualFold(name, have) })
@@ -65,7 +69,7 @@ func withTable(text, example string, known func(string) bool, read func(*table.T
 		if !slices.ContainsFunc(e.header, lacks) {
 			for i, name := range t.Names {
 				if t.Names[i] = cmp.Or(e.names[strings.ToLower(name)], name); e.only && t.Names[i] == name {
-					t.Names[i] = ignored
+					t.Names[i] = table.Ignored
 				}
 			}
 			advice = e.advice

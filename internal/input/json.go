@@ -121,8 +121,15 @@ type tally struct {
 
 func (t *tally) sumUp(s *Set, unit string) {
 	var taken []string
-	for _, name := range t.names[:min(len(t.names), 4)] {
+	names := slices.DeleteFunc(slices.Clone(t.names), func(name string) bool { return quantityOf(name) == unknown || quantityOf(name) >= inodes })
+	if len(names) == 0 {
+		names = t.names
+	}
+	for _, name := range names[:min(len(names), 4)] {
 		kind, title, in := quantityOf(name), fmt.Sprintf("%.60q", name), unit
+		if len(t.names) == 1 && kind == size && mayBeUse(name) {
+			kind = used
+		}
 		if name == "" {
 			title = "the values"
 		} else if kind.isPercent() {
@@ -137,12 +144,16 @@ func (s *Set) addReply(r reply, unit float64, counts *tally) error {
 	for _, warning := range r.Warnings {
 		s.note("The source warned: %.300q.", warning)
 	}
+	kinds := map[string]quantity{}
 	for _, one := range r.Data.Result {
 		name := one.Metric["__name__"]
+		if _, seen := kinds[name]; !seen {
+			kinds[name] = quantityOf(name)
+		}
 		if delete(one.Metric, "__name__"); !slices.Contains(counts.names, name) {
 			counts.names = append(counts.names, name)
 		}
-		into := &series{labels: one.Metric, quantity: quantityOf(name), name: strconv.Quote(name), place: "sample", samples: one.Values[:0]}
+		into := &series{labels: one.Metric, quantity: kinds[name], name: strconv.Quote(name), place: "sample", samples: one.Values[:0]}
 		for i, p := range one.Values {
 			if !into.quantity.isPercent() {
 				p.value *= unit

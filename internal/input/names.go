@@ -3,6 +3,7 @@ package input
 import (
 	"cmp"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -35,37 +36,62 @@ func (q quantity) isPercent() bool { return q == usedPercent || q == freePercent
 
 // quantityOf goes by the name of a column or a metric.
 func quantityOf(name string) quantity {
-	w := table.Words(name)
-	isFree, isUsed := table.Has(w, "free", "avail", "available", "remaining"), table.Has(w, "used", "usage", "use")
-	isSize := table.Has(w, "size", "capacity", "total", "blocks")
-	switch {
-	case table.Has(w, "inodes", "inode", "i", "ifree", "iuse", "files"):
+	// In "cpu-1 used", the first part names a disk. In "mem_used" and "Memory used", it does not.
+	parts := strings.Fields(name)
+	if len(parts) > 1 && !strings.Contains(name, "{") {
+		parts = slices.DeleteFunc(parts, func(part string) bool {
+			return strings.ContainsAny(part, "-0123456789") && plainQuantity(part) == unknown
+		})
+	}
+	switch kind, w := plainQuantity(name), table.Words(strings.Join(parts, " ")); {
+	case table.Has(w, "inodes", "inode") || table.Has(w, "files") && table.Has(w, "filesystem"):
 		return inodes
-	case name == ignored || table.Has(w, "ram", "mem", "memory", "swap", "cpu", "ratio") || table.Has(w, "in") && table.Has(w, "use"):
+	case name == table.Ignored || strings.Contains(name, "disk.in_use") || table.Has(w, "ram", "mem", "memory", "swap", "cpu", "ratio", "block"):
 		return unrelated
-	case table.Has(w, "percent", "percentage", "pct") && isFree:
+	default:
+		return kind
+	}
+}
+
+func plainQuantity(name string) quantity {
+	w := table.Words(name)
+	sizes := []string{"size", "capacity", "total", "blocks", "limit", "größe", "taille"}
+	isFree := table.Has(w, "free", "avail", "available", "remaining", "frei", "verfügbar", "libre", "disponible")
+	isDifference := isFree && table.Has(w, sizes...) &&
+		slices.ContainsFunc([]string{" - ", "}-", "bytes-", "size-", "total-"}, func(minus string) bool { return strings.Contains(name, minus) })
+	last := slices.DeleteFunc(slices.Clone(w), func(word string) bool { return table.SizeUnit(word) != 0 || word == "space" || word == "disk" })
+	switch isPercent := table.Has(w, "percent", "percentage", "pct"); {
+	case isPercent && isFree:
 		return freePercent
-	case table.Has(w, "percent", "percentage", "pct"):
+	case isPercent:
 		return usedPercent
-	case isUsed, isFree && isSize && strings.Contains(name, "-"): // or a difference, such as size - avail
+	case isDifference || table.Has(w, "used", "usage", "use", "belegt", "utilisé"):
 		return used
 	case isFree:
 		return free
-	case isSize:
+	case len(last) > 0 && table.Has(last[len(last)-1:], sizes...) || strings.Contains(name, "/") && table.Has(w, sizes...): // not total_written
 		return size
 	}
 	return unknown
 }
 
+// mayBeUse is true of a name such as du's "size", which is the space in use where nothing else is.
+func mayBeUse(name string) bool {
+	w := table.Words(name)
+	return table.Has(w, "size") && !table.Has(w, "filesystem", "fs")
+}
+
 // withoutQuantity is what a name says of which disk is meant.
 func withoutQuantity(name string) string {
 	if _, labels, ok := strings.Cut(name, "{"); ok {
-		return strings.TrimSuffix(labels, "}")
+		labels, _, _ = strings.Cut(labels, "}")
+		return strings.Trim(regexp.MustCompile(`__name__="\w+",? ?`).ReplaceAllString(labels, ""), " ,")
 	}
-	fields := strings.FieldsFunc(name, func(r rune) bool { return r == ' ' || r == '_' })
-	return strings.Join(slices.DeleteFunc(fields, func(field string) bool {
-		return quantityOf(field) != unknown || table.SizeUnit(strings.Trim(field, "()[]")) > 1 || strings.EqualFold(field, "bytes")
-	}), " ")
+	const words = `(?i:used|usage|free|available|avail|size|total|capacity|percent|pct|bytes|%|[kmgt]i?b)`
+	for rule := regexp.MustCompile(`(^|[^\pL])` + words + `($|[^\pL])|(\p{Ll})(Used|Free|Size|Total)`); rule.MatchString(name); {
+		name = rule.ReplaceAllString(name, "$3 ")
+	}
+	return strings.Trim(strings.Join(strings.Fields(name), " "), " _.:-()[]")
 }
 
 // The labels that have a meaning.
@@ -76,7 +102,7 @@ const (
 
 // labelOf is the label that a column, or a source's own label, stands for. It is empty for any other name.
 func labelOf(name string) string {
-	switch name = strings.Join(table.Words(name), ""); name {
+	switch name = strings.Join(strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return r == ' ' || r == '_' }), ""); name {
 	case "host", "hostname", "instance", "instanceid", "node", "server", "machine":
 		return labelHost
 	case "mount", "mountpoint", "mounted", "mountedon", "path", "target":
@@ -85,7 +111,7 @@ func labelOf(name string) string {
 		return labelDevice
 	case "fstype":
 		return labelFilesystem
-	case labelMetric, "name", "group", "series", "volumeid", "cluster":
+	case labelMetric, "name", "group", "series", "disk", "volume", "volumeid", "cluster":
 		return name
 	}
 	return ""

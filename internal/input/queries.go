@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"highwater/internal/table"
@@ -25,14 +26,14 @@ const arrival, start, end, run = 0, 1, 2, 3
 func queryRole(name string) (role, sureness int) {
 	switch w := table.Words(name); {
 	case table.Has(w, "by", "user", "inter", "gap", "queue", "queued", "queueing", "wait", "waiting", "cpu",
-		"planning", "compilation", "analysis", "id", "bytes", "rows", "status", "state", "used") || name == ignored:
+		"planning", "compilation", "analysis", "id", "bytes", "rows", "status", "state", "used", "number", "count") || name == table.Ignored:
 		return -1, 1
 	case table.Has(w, "arrival", "arrivals", "arrive", "arrived", "arrivaltime",
 		"submit", "submitted", "submission", "create", "created", "creation"):
 		return arrival, 2
 	case table.Has(w, "start", "started", "starttime", "begin"):
 		return start, 1
-	case table.Has(w, "end", "ended", "endtime", "finish", "finished", "completed"):
+	case table.Has(w, "end", "ended", "endtime", "finish", "finished", "completed", "stop", "done", "to"):
 		return end, 1
 	case table.Has(w, "run", "runtime", "running", "exec", "execution") && !table.Has(w, "at", "date", "timestamp"):
 		return run, 2
@@ -80,36 +81,45 @@ func (l *queryLog) pick(h LogHints) (err error) {
 	t, given := l.table, [4]string{h.Arrival, h.Start, h.End, h.Run}
 	what := [4]string{"a query's arrival", "a query's start", "a query's end", "a query's run time"}
 	flags := [4]string{"--arrival-column", "--start-column", "--end-column", "--run-column"}
+	values := where(t, func(i int) bool { return table.IsValue(t.Sample[i]) && t.Names[i] != table.Ignored })
+	isMoment := func(i int) bool { return strings.Contains(t.Sample[i], ":") && table.IsDate(t.Sample[i]) }
+	dated := slices.ContainsFunc(values, isMoment) // then a bare date or a number is no query's start or end
 	claims := func(role, sureness int) []int {
-		return where(t, func(i int) bool {
+		return slices.DeleteFunc(slices.Clone(values), func(i int) bool {
 			r, s := queryRole(t.Names[i])
-			return r == role && s == sureness && table.IsValue(t.Sample[i])
+			return r != role || s != sureness || role != run && dated && !isMoment(i)
 		})
 	}
-	for _, role := range []int{start, end, run, arrival} {
-		found := claims(role, 2)
-		if len(found) == 0 && (role != arrival || l.at[start] < 0) {
-			found = claims(role, 1)
+	var found [4][]int
+	for role := range found {
+		if found[role] = claims(role, 2); len(found[role]) == 0 {
+			found[role] = claims(role, 1)
 		}
-		if len(found) > 1 && (role == start || role == end) && h.Arrival != "" && h.Run != "" {
-			found = nil
+	}
+	if len(found[start]) > 0 && len(claims(arrival, 2)) == 0 {
+		found[arrival] = nil
+	}
+	if len(values) == 2 { // what is not the one is the other
+		begins := append(slices.Concat(claims(arrival, 2), found[start], found[arrival]), values[0])[0]
+		other := values[0] + values[1] - begins
+		if role, sureness := queryRole(t.Names[other]); slices.Contains(found[run], begins) && (role >= 0 || sureness == 0) && role != end {
+			found[arrival] = []int{other}
+		} else if len(found[run])+len(found[end]) == 0 && (role >= 0 || sureness == 0) {
+			found = [4][]int{arrival: {begins}, run: {other}}
+		} else if len(found[arrival])+len(found[start]) == 0 && !slices.Contains(slices.Concat(found[run], found[end]), begins) {
+			found[arrival] = []int{begins}
 		}
-		if l.at[role], err = t.Pick(what[role], flags[role], given[role], found); err != nil {
+	}
+	for role := range found {
+		if len(found[role]) > 1 && h.Arrival != "" && h.Run != "" {
+			found[role] = nil
+		}
+		if l.at[role], err = t.Pick(what[role], flags[role], given[role], found[role]); err != nil {
 			return err
 		}
 	}
 	if l.at[run] >= 0 && table.IsDate(t.Sample[l.at[run]]) || h.Run != "" && l.at[run] == l.at[end] { // an end will do for a run time
 		l.at[end], l.at[run] = l.at[run], -1
-	}
-	// Of just two columns of values, what is not the one is the other.
-	if both := where(t, func(i int) bool { return table.IsValue(t.Sample[i]) }); len(both) == 2 {
-		for _, i := range both {
-			if _, named := queryRole(t.Names[i]); named == 0 && !slices.Contains(l.at[:], i) && max(l.at[arrival], l.at[start], l.at[end]) < 0 {
-				l.at[arrival] = i
-			} else if named == 0 && !slices.Contains(l.at[:], i) {
-				l.at[run] = i
-			}
-		}
 	}
 	switch begins := max(l.at[arrival], l.at[start]) >= 0; {
 	case !begins && min(l.at[end], l.at[run]) < 0:

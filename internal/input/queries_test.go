@@ -27,6 +27,9 @@ func TestQueryLogsAsPeopleSaveThem(t *testing.T) {
 			"3\"\n8,1767607265000,9,90000,x\n9,1767607270000,9,,x\n",
 		"created,started,end\n10:00:05,10:00:10,10:00:11.5\n10:01:05,10:01:05,10:02:35\n",
 		"created,started,end\n10:00:05,10:00:10,10:00:11.5\n10:00:30,,10:00:40\n10:01:05,10:01:05,10:02:35\n10:01:06,10:01:06,\n",
+		"arrival,time\n5,1.5\n65,90\n", "start,stop\n5,6.5\n65,155\n", "start,durationms,run_number\n5,1500,1\n65,90000,2\n",
+		"2026-01-05 10:00:05,2026-01-05 10:00:06.5\n2026-01-05 10:01:05,2026-01-05 10:02:35\n",
+		"created_date,start_time,run,completed\n2026-01-05,2026-01-05 10:00:05,1.5,1\n2026-01-05,2026-01-05 10:01:05,90,0\n",
 		"end_time,duration_s\n2026-01-05 10:00:06.5,1.5\n2026-01-05 10:02:35,90\n",
 		"sql,start,end\n\"// load\nselect 1\",5,6.5\n\"#standardSQL\nselect 2\",65,155\n",
 		"id,sql,start_time,end_time\n1,\"SELECT 1,\n 2 3\n 4 5\",2026-01-05 10:00:05 -0800,2026-01-05 10:00:06.5 -0800\n" +

@@ -19,7 +19,12 @@ type series struct {
 	labels   Labels
 	quantity quantity
 	// name is that of its column or metric, for a message.
-	name    string
+	name string
+	// unit is the bytes in the unit that a metric's name gives, or 0.
+	unit float64
+	// source counts from 1. rival is the name of another series from it, of the same disk and quantity.
+	source  int
+	rival   string
 	samples []sample
 	// places has each sample's position in its file, counted in what place names.
 	places []int32
@@ -32,6 +37,7 @@ type Set struct {
 	Account
 	// unsorted are the series of the source that is being read.
 	unsorted []*series
+	sources  int
 	disks    map[string]*diskSeries
 	order    []*diskSeries
 }
@@ -90,7 +96,7 @@ func (s *Set) noteUnit(name string, values []float64) {
 // join adds a source's series to their disks. Where sources overlap in time, the earlier one counts.
 func (s *Set) join(file string) error {
 	defer func() { s.unsorted = nil }()
-	if s.disks == nil {
+	if s.sources++; s.disks == nil {
 		s.disks = map[string]*diskSeries{}
 	}
 	for _, r := range s.unsorted {
@@ -99,18 +105,23 @@ func (s *Set) join(file string) error {
 		} else if r.labels.String() == "" {
 			r.labels = Labels{labelFile: file}
 		}
-		key, kind := r.labels.String(), max(r.quantity, used)
+		key, kind := r.labels.String(), r.quantity
 		d := s.disks[key]
 		if d == nil {
 			d = &diskSeries{labels: r.labels}
 			s.disks[key], s.order = d, append(s.order, d)
 		}
-		if have := d.series[kind]; have != nil {
-			have.samples = append(have.samples, r.samples...)
+		isAvail := func(r *series) bool { return strings.Contains(r.name, "avail") }
+		switch have := d.series[kind]; {
+		case have == nil, kind == free && isAvail(r) && !isAvail(have): // free space includes what only root may use
+			d.series[kind], r.source = r, s.sources
+		case kind == free && isAvail(have) && !isAvail(r):
+		case have.source == s.sources || kind == unknown && have.name != r.name:
+			have.rival = r.name
+		default:
+			have.samples, have.source = append(have.samples, r.samples...), s.sources
 			slices.SortStableFunc(have.samples, func(a, b sample) int { return cmp.Compare(a.at, b.at) })
 			have.samples = slices.CompactFunc(have.samples, func(a, b sample) bool { return a.at == b.at })
-		} else {
-			d.series[kind] = r
 		}
 	}
 	return nil

@@ -163,31 +163,3 @@ func SizeUnit(name string) float64 {
 	}
 	return 0
 }
-
-// Words splits a name such as "usedBytes", "IUse%" or "Run time (s)", in lower case. Paths and {labels} in it are no words.
-func Words(name string) []string {
-	name, _, _ = strings.Cut(name, "{")
-	var text []rune
-	for field := range strings.FieldsSeq(name) {
-		if strings.ContainsAny(field, `/\`) || strings.HasSuffix(field, ":") {
-			continue
-		}
-		before := ' '
-		for _, r := range strings.ReplaceAll(field, "iB", "ib") + " " {
-			if unicode.IsUpper(r) && unicode.IsLower(before) {
-				text = append(text, ' ')
-			}
-			text, before = append(text, unicode.ToLower(r)), r
-		}
-	}
-	spaced := string(text)
-	for _, pair := range [][2]string{{"%", " percent "}, {"unused", " free "}, {"used", " used "}, {"usage", " usage "}, {"i_b ", "ib "}} {
-		spaced = strings.ReplaceAll(spaced, pair[0], pair[1])
-	}
-	return strings.FieldsFunc(spaced, func(r rune) bool { return !isWordRune(r) })
-}
-
-// Has says whether any of the wanted words is among words.
-func Has(words []string, wanted ...string) bool {
-	return slices.ContainsFunc(words, func(w string) bool { return slices.Contains(wanted, w) })
-}

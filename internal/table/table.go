@@ -16,6 +16,9 @@ import (
 // The separator and the header are found in the start of a file.
 const headBytes, headRows = 64 << 10, 200
 
+// Ignored is the name of a column that is taken for nothing, unless a flag gives it.
+const Ignored = "-"
+
 // Table is a file whose header has been found.
 type Table struct {
 	// Names has one for each column, which is empty where the file gives none. Sample has each column's first value.
@@ -26,8 +29,10 @@ type Table struct {
 	text      string
 	separator rune
 	header    row
-	// dated are the columns of dates whose time of day is in the next one.
-	dated []int
+	// clocks has, for a column of dates, the one next to it that has their times of day.
+	clocks map[int]int
+	// width is that of the first row of values.
+	width int
 	// comma is set once a column has shown whether the file has decimal commas.
 	comma *bool
 }
@@ -53,9 +58,10 @@ func (r row) count(is func(string) bool) int {
 func (r row) isData() bool { return !r.comment && r.count(IsValue) >= 2 }
 
 // Parse finds the separator under which most of the file's start is rows of values. known says whether a name is one that the
-// caller looks for: a row with two such is the header, whatever the titles above it hold.
+// caller looks for, which tells the header from a title.
 func Parse(text string, known func(name string) bool) (*Table, error) {
 	t := &Table{text: strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n"), LeftOut: map[string]int{}}
+	t.clocks = map[int]int{}
 	var head []row
 	most := 0
 	for _, separator := range "\t;|, " {
@@ -73,29 +79,39 @@ func Parse(text string, known func(name string) bool) (*Table, error) {
 			most, t.separator, head = covered, separator, found
 		}
 	}
-	first := slices.IndexFunc(head, row.isData)
-	named := slices.IndexFunc(head, func(r row) bool { return !r.isData() && r.count(known) >= 2 })
-	if named < 0 || first >= 0 && (named > first+1 || head[named].comment && named != first-1) || named == len(head)-1 {
-		for named = first - 1; named >= 0 && (head[named].isUnits() || len(head[named].cells) != len(head[first].cells)); {
-			named--
-		}
-	}
-	if named >= 0 && head[named].count(isNumber) == 0 {
-		if t.header, head = head[named], head[named+1:]; len(head) > 0 && head[0].isUnits() {
-			for i := range t.header.cells {
-				t.header.cells[i] = strings.TrimSpace(t.header.cells[i] + " " + head[0].cell(i))
-			}
-			t.header.line, head = head[0].line, head[1:]
-		}
-	} else if first > 0 { // titles, but not a row with a faulty cell
-		for _, r := range head[:first] {
-			if numeric(r.cells[0]) && !r.comment {
-				break
-			}
-			t.header.line = r.line
-		}
-	}
+	t.findHeader(head, known)
 	return t, t.sample(head)
+}
+
+// findHeader takes the last of the likeliest rows above the values. A row of units below it joins it.
+func (t *Table) findHeader(head []row, known func(string) bool) {
+	named := slices.IndexFunc(head, func(r row) bool { return !r.isData() && !r.comment && r.count(known) >= 2 })
+	first := slices.IndexFunc(head, row.isData)
+	if named == first+1 && first >= 0 { // a title with numbers in it
+		first = named + slices.IndexFunc(head[named:], row.isData)
+	}
+	if first < 0 {
+		first = max(0, len(head)-1)
+	}
+	best := 1
+	for _, r := range head[:first] {
+		score := 2*min(1, r.count(known)) + 3*index(len(r.cells) == len(head[first].cells))
+		switch {
+		case r.isUnits() && len(t.header.cells) > 0:
+			for i := range t.header.cells {
+				t.header.cells[i] = strings.TrimSpace(t.header.cells[i] + " " + r.cell(i))
+			}
+		case r.comment && (score < 5 || best > 1 || r.count(known) < t.header.count(known)):
+		case r.comment:
+			t.header = r
+		case len(r.cells) > 1 && (numeric(r.cells[0]) && slices.ContainsFunc(r.cells[:2], isNumber) && r.count(known) < 2 ||
+			len(t.header.cells) > 0 && slices.ContainsFunc(r.cells, IsValue)):
+			return // a row with a faulty cell
+		case len(r.cells) > 1 && score >= best:
+			t.header, best = r, score
+		}
+		t.header.line = r.line
+	}
 }
 
 // isNumber is false of a date or a time of day, with which some tools begin every line, the header too.
@@ -104,7 +120,10 @@ func isNumber(cell string) bool {
 }
 
 func (r row) isUnits() bool {
-	return r.count(func(c string) bool { return c == "" || c == "UTC" || c == "%" || SizeUnit(c)+TimeUnit(c) > 0 }) == len(r.cells)
+	return len(r.cells) == r.count(func(cell string) bool {
+		cell = strings.Trim(cell, "()[]")
+		return cell == "" || cell == "UTC" || cell == "%" || SizeUnit(cell)+TimeUnit(cell) > 0
+	})
 }
 
 func (t *Table) sample(head []row) error {
@@ -112,7 +131,8 @@ func (t *Table) sample(head []row) error {
 	if len(head) == 0 {
 		return errors.New("no row near the top has a time and a number")
 	}
-	width := cmp.Or(len(t.header.cells), len(head[max(0, slices.IndexFunc(head, row.isData))].cells))
+	t.width = len(head[max(0, slices.IndexFunc(head, row.isData))].cells)
+	width := cmp.Or(len(t.header.cells), t.width)
 	t.Names, t.Sample = make([]string, width), make([]string, width)
 	copy(t.Names, t.header.cells)
 	for _, r := range slices.Backward(head) {
@@ -122,10 +142,13 @@ func (t *Table) sample(head []row) error {
 			}
 		}
 	}
-	for i := 1; i < width; i++ {
-		if _, ok := parseClock(t.Sample[i]); ok && IsDate(t.Sample[i-1]) && !strings.Contains(t.Sample[i-1], ":") &&
-			!Has(Words(t.Names[i]), "run", "runtime", "duration", "elapsed", "execution") {
-			t.dated, t.Names[i], t.Sample[i] = append(t.dated, i-1), "", ""
+	for date, cell := range t.Sample {
+		for _, i := range []int{date + 1, date - 1} {
+			if _, ok := parseClock((row{cells: t.Sample}).cell(max(0, i))); ok && IsDate(cell) && !strings.Contains(cell, ":") &&
+				!Has(Words(t.Names[i]), "run", "runtime", "duration", "elapsed", "execution") {
+				t.clocks[date], t.Names[i], t.Sample[i], t.Sample[date] = i, Ignored, "", cell+" "+t.Sample[i]
+				break
+			}
 		}
 	}
 	return nil
@@ -172,8 +195,13 @@ func (t *Table) Columns(wanted ...int) ([]Column, error) {
 		switch {
 		case strings.Contains(strings.TrimSpace(r.raw), "\n") && !wellQuoted(r.raw, t.separator):
 			return nil, fmt.Errorf("line %d: a quote is not closed: close it or remove it", r.line)
-		case r.line <= t.header.line || r.comment || t.repeatsHeader(r):
+		case r.comment:
+			t.LeftOut["that begin with # or //"] += index(len(r.cells) == t.width && slices.ContainsFunc(r.cells, IsValue))
 			continue
+		case r.line <= t.header.line || t.repeatsHeader(r):
+			continue
+		case t.separator == ' ' && len(r.cells) < t.width && r.isData():
+			return nil, fmt.Errorf("line %d has fewer cells than the first row, and spaces do not show which is missing: write - for it", r.line)
 		case t.separator != '\t' && numeric(r.cell(len(t.Names))) && numeric(r.cell(wanted[0])):
 			const cure = "remove any separator within a number, or put the number in quotes"
 			return nil, fmt.Errorf("line %d: %.60q has more cells than the first row: %s", r.line, strings.TrimSpace(r.raw), cure)
@@ -181,10 +209,10 @@ func (t *Table) Columns(wanted ...int) ([]Column, error) {
 		lines = append(lines, int32(r.line))
 		for i, at := range wanted {
 			cell := r.cell(at)
-			if slices.Contains(t.dated, at) {
-				cell = strings.TrimSpace(cell + " " + r.cell(at+1))
+			if clock, ok := t.clocks[at]; ok {
+				cell = strings.TrimSpace(cell + " " + r.cell(clock))
 			}
-			if columns[i].Cells = append(columns[i].Cells, cell); i == 0 && (numeric(cell) || IsDate(cell)) {
+			if columns[i].Cells = append(columns[i].Cells, cell); i == 0 && len(r.cells) > 1 && (numeric(cell) || IsDate(cell)) {
 				end = len(lines)
 			}
 		}
@@ -239,7 +267,7 @@ func isWordRune(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) 
 func (r *row) add(cells []string, spaced bool) {
 	for _, cell := range cells {
 		cell = strings.Trim(strings.TrimSpace(cell), `'"`)
-		if value, _, remark := strings.Cut(cell, " #"); remark && numeric(value) {
+		if value, _, remark := strings.Cut(cell, " #"); remark && numeric(value) && !strings.Contains(r.raw, `"`) {
 			r.cells = append(r.cells, strings.TrimSpace(value))
 			break
 		} else if spaced && strings.HasPrefix(cell, "#") {

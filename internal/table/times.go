@@ -13,20 +13,23 @@ const day = 86400
 
 // TimeUnit is the seconds in a unit, or 0.
 func TimeUnit(name string) float64 {
-	switch strings.ToLower(name) {
-	case "ns", "nanos", "nanoseconds":
+	if name = strings.ToLower(name); len(name) > 2 {
+		name = strings.TrimSuffix(name, "s")
+	}
+	switch name {
+	case "ns", "nsec", "nano", "nanosecond":
 		return 1e-9
-	case "us", "µs", "micros", "microseconds":
+	case "us", "µ", "usec", "micro", "microsecond":
 		return 1e-6
-	case "ms", "msec", "millis", "milliseconds":
+	case "ms", "msec", "milli", "millisecond":
 		return 1e-3
-	case "s", "sec", "secs", "second", "seconds":
+	case "s", "sec", "second":
 		return 1
-	case "m", "min", "mins", "minute", "minutes":
+	case "m", "min", "minute":
 		return 60
-	case "h", "hr", "hrs", "hour", "hours":
+	case "h", "hr", "hour":
 		return 3600
-	case "d", "day", "days":
+	case "d", "day":
 		return day
 	}
 	return 0
@@ -149,7 +152,7 @@ func (d *dates) parse(cell string, monthFirst bool) (float64, bool) {
 	if monthFirst {
 		layouts = []string{"2006-1-2", "1/2/2006", "1-2-2006", "1/2/06"}
 	}
-	for _, layout := range append(layouts, "2006/1/2", "2006.1.2", "2.1.2006", "2 Jan 2006", "2-Jan-2006", "2-Jan-06", "Jan 2, 2006",
+	for _, layout := range append(layouts, "2006/1/2", "2006.1.2", "2.1.2006", "2.1.06", "2 Jan 2006", "2-Jan-2006", "2-Jan-06", "Jan 2, 2006",
 		"January 2, 2006", "2 January 2006", "Mon Jan 2 2006", "Mon, 2 Jan 2006", "Mon 2 Jan 2006") {
 		t, err := time.Parse(layout, date)
 		if err != nil {

@@ -27,7 +27,8 @@ func TestSpendByClusterAndNode(t *testing.T) {
 		State:   &api.NodeState{Status: api.Status{Mounts: []api.Mount{{Path: "/data", Volumes: volumes}}}},
 		Samples: []api.Sample{{Path: "/data", Size: 9000 * api.GiB}},
 	})
-	r.WaitText("No cluster", "highest use at that path", "Not known")
+	r.WaitFor(`td a[href*="no_cluster=true"]`)
+	r.WaitText("highest use at that path", "Not known")
 	r.fits("spend")
 	r.Go("/spend?by=node")
 	r.WaitText("1–50 of 61")
