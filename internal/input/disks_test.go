@@ -150,7 +150,8 @@ func TestNames(t *testing.T) {
 		"time,worker-m\n" + bytes, "time,node\n" + bytes, "time,Used on G:\n" + bytes, "time,used/GB\n" + gib, "time,used\n(s),[GB]\n" + gib,
 		`time,"fs_size_bytes{a=""b""} - fs_avail_bytes{a=""b""}"` + "\n" + bytes, "time/min,used\n0,1G\n1,1.5G",
 		"# time,used_gb\n# host,a\n" + gib, "Disk usage,Time range: an hour\nTime,Value (GB)\n" + gib + "\n2 rows selected.",
-		",time,size_bytes\n0,0,1073741824\n1,60,1610612736", "clock,value,ns\n0,1G,7\n60,1.5G,9", "time,used,uptime\n0,1G,1:00:00\n60,1.5G,9:00:00",
+		",time,size_bytes\n0,0,1073741824\n1,60,1610612736", "clock,value,ns\n0,1G,7\n60,1.5G,9",
+		"time,used,uptime\n0,1G,1:00:00\n60,1.5G,9:00:00",
 		"time,bytes,pct\n0,1G,10\n60,1.5G,15", "time,used_gb,total,total_written\n0,1,9,5\n60,1.5,9,x", "Zeit;Größe;Frei\n0;2G;1G\n60;2G;0,5G",
 		"Time,Date,Used\n23:59:30,2026-01-01,1G\n00:00:30,2026-01-02,1.5G", "time,Average,Unit\n0,1,Gigabytes\n60,1.5,Gigabytes",
 		"time,host,used\n0,a,1G\n60,,1.5G", "time,metric,value\n0,used_gb,1\n60,used_gb,1.5",
@@ -165,7 +166,8 @@ func TestNames(t *testing.T) {
 		"time,size,percent\n0,1G,10\n60,2G,20\n120,3G,30": "keeps changing",
 		"time,/data:avail\n" + bytes:                      "free space", "time,vfs.fs.size[/data;free]\n" + bytes: "free space",
 		`time,"{__name__=""node_filesystem_avail_bytes""}"` + "\n" + bytes: "free space",
-		"time size used avail\n0 9G 1G 8G\n60 9G 8G":                       "fewer cells", "time,used\n12:55 noon,1G\n1:55 pm,1G": "is not a time",
+		"time size used avail\n0 9G 1G 8G\n60 9G 8G":                       "fewer cells",
+		"time,used\n12:55 noon,1G\n1:55 pm,1G":                             "is not a time",
 	} {
 		if got, err := read(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, %v, want %q", text, got, err, want)

@@ -121,7 +121,9 @@ type tally struct {
 
 func (t *tally) sumUp(s *Set, unit string) {
 	var taken []string
-	names := slices.DeleteFunc(slices.Clone(t.names), func(name string) bool { return quantityOf(name) == unknown || quantityOf(name) >= inodes })
+	names := slices.DeleteFunc(slices.Clone(t.names), func(name string) bool {
+		return quantityOf(name) == unknown || quantityOf(name) >= inodes
+	})
 	if len(names) == 0 {
 		names = t.names
 	}

@@ -46,7 +46,8 @@ func quantityOf(name string) quantity {
 	switch kind, w := plainQuantity(name), table.Words(strings.Join(parts, " ")); {
 	case table.Has(w, "inodes", "inode") || table.Has(w, "files") && table.Has(w, "filesystem"):
 		return inodes
-	case name == table.Ignored || strings.Contains(name, "disk.in_use") || table.Has(w, "ram", "mem", "memory", "swap", "cpu", "ratio", "block"):
+	case name == table.Ignored || strings.Contains(name, "disk.in_use") ||
+		table.Has(w, "ram", "mem", "memory", "swap", "cpu", "ratio", "block"):
 		return unrelated
 	default:
 		return kind
@@ -59,7 +60,8 @@ func plainQuantity(name string) quantity {
 	isFree := table.Has(w, "free", "avail", "available", "remaining", "frei", "verfügbar", "libre", "disponible")
 	isDifference := isFree && table.Has(w, sizes...) &&
 		slices.ContainsFunc([]string{" - ", "}-", "bytes-", "size-", "total-"}, func(minus string) bool { return strings.Contains(name, minus) })
-	last := slices.DeleteFunc(slices.Clone(w), func(word string) bool { return table.SizeUnit(word) != 0 || word == "space" || word == "disk" })
+	// A word for a size must end the name, unlike in total_written.
+	last := slices.DeleteFunc(slices.Clone(w), func(s string) bool { return table.SizeUnit(s) != 0 || s == "space" || s == "disk" })
 	switch isPercent := table.Has(w, "percent", "percentage", "pct"); {
 	case isPercent && isFree:
 		return freePercent
@@ -69,7 +71,7 @@ func plainQuantity(name string) quantity {
 		return used
 	case isFree:
 		return free
-	case len(last) > 0 && table.Has(last[len(last)-1:], sizes...) || strings.Contains(name, "/") && table.Has(w, sizes...): // not total_written
+	case len(last) > 0 && table.Has(last[len(last)-1:], sizes...) || strings.Contains(name, "/") && table.Has(w, sizes...):
 		return size
 	}
 	return unknown
