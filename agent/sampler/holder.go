@@ -47,6 +47,8 @@ type Holder struct {
 	// coming says whether space is on its way.
 	coming func() bool
 	wake   wait.Signal
+	// stopping makes a second caller of Stop wait for the first.
+	stopping wait.Lock
 
 	// turn guards the rest, and is held across a reading and the freeze that it leads to.
 	turn     wait.Lock
@@ -69,7 +71,7 @@ type Holder struct {
 func NewHolder(s *Sampler, layout Layout, freezer Freezer, coming func() bool) *Holder {
 	return &Holder{
 		sampler: s, layout: layout, freezer: freezer, coming: coming,
-		wake: wait.NewSignal(), turn: wait.NewLock(), events: recorder{mount: s.mount},
+		wake: wait.NewSignal(), stopping: wait.NewLock(), turn: wait.NewLock(), events: recorder{mount: s.mount},
 	}
 }
 
@@ -259,6 +261,7 @@ func (h *Holder) recordEnd(last lvm.Hold) {
 
 // Stop ends a hold, if one is in force, and returns once the history has it.
 func (h *Holder) Stop() {
+	defer h.stopping.Take()()
 	if h.sampler.held.Load() {
 		defer h.turn.Take()()
 		h.thaw(lvm.AgentEnded)
