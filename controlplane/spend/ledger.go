@@ -2,6 +2,7 @@
 package spend
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"time"
@@ -42,14 +43,14 @@ func (l *Ledger) Step(ctx context.Context, now time.Time, bills []fleet.Bill) er
 	}
 	before := l.marks
 	l.marks = make(map[string]store.Mark, len(bills)+1)
-	l.marks[""] = store.Mark{At: unix(now)}
+	began := cmp.Or(before[""].At, unix(now))
+	l.marks[""] = store.Mark{At: began}
 	for _, b := range bills {
 		mark := store.Mark{At: unix(b.LastSeen), Monthly: b.Monthly, Fixed: b.Fixed, GiB: float64(b.GiB), Used: float64(b.Used)}
 		last, known := before[b.ID]
-		if !known { // a node from before the ledger began is charged from now
-			if last = mark; before[""].At > 0 {
-				last.At = min(mark.At, max(unix(b.Enrolled), before[""].At))
-			}
+		if !known {
+			last = mark
+			last.At = min(mark.At, max(unix(b.Enrolled), began))
 		} else if last.GiB+last.Used == 0 { // its first readings are no growth
 			last.Used = mark.Used
 		}

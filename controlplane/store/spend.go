@@ -79,7 +79,7 @@ func (s Spends) packed() []byte {
 	return b
 }
 
-// Marks are by node ID. That of the empty ID has the time of the last charge.
+// Marks are by node ID. That of the empty ID has the time at which charging began.
 func (s *Store) Marks(ctx context.Context) (map[string]Mark, error) {
 	body, err := call(ctx, s, single, func(t tx) ([]byte, error) { return spendRow(t, 0) })
 	marks, r := map[string]Mark{}, reader{rest: body}
