@@ -120,8 +120,10 @@ func (t rateReserve) writes(lead time.Duration) (soon, slowly float64) {
 
 func (p Policy) rateReserves(s Situation) (list [4]rateReserve) {
 	if p.Trend {
-		list[0] = rateReserve{trigger: Trend, rate: s.Rate, actual: true}
-		list[2] = rateReserve{trigger: Trend, rate: min(s.Peak, cmp.Or(s.Bandwidth, usualBandwidth))}
+		// Use rises faster than the instance can write only while files are preallocated, which ends too soon to buy for.
+		bandwidth := cmp.Or(s.Bandwidth, usualBandwidth)
+		list[0] = rateReserve{trigger: Trend, rate: min(s.Rate, max(bandwidth, cachedBurst)), actual: true}
+		list[2] = rateReserve{trigger: Trend, rate: min(s.Peak, bandwidth)}
 	}
 	if p.Fixed {
 		list[1] = rateReserve{trigger: Fixed, rate: s.Speed()}

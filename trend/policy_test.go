@@ -111,3 +111,12 @@ func TestAGrowthOfNeedEndsTheTrigger(t *testing.T) {
 		}
 	})
 }
+
+func TestPreallocationBuysNoMoreThanTheInstanceCouldWrite(t *testing.T) {
+	s := trend.Situation{Size: 60 * gib, Used: 53 * gib, Rate: 600 * mib, Bandwidth: 600 * mib, Lead: 30 * time.Second}
+	writing := trend.Default().Check(s)
+	s.Rate = 11 * gib
+	if got := trend.Default().Check(s); got != writing || got.Need > 73*gib { // 135 s of writing, less the 7 GiB that are free
+		t.Errorf("got %+v, want %+v", got, writing)
+	}
+}
