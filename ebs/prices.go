@@ -17,6 +17,9 @@ type Price struct {
 // Prices holds a Price for each volume type.
 type Prices map[string]Price
 
+// HoursAMonth is the length of the month that prices are for.
+const HoursAMonth = 730
+
 // DefaultPrices are the list prices of us-east-1.
 func DefaultPrices() Prices {
 	prices := Prices{}

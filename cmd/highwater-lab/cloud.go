@@ -119,7 +119,7 @@ func disk(c *cli.Context) error {
 
 func wholeGiB(text string) (int, error) {
 	size, err := api.ParseSize(text)
-	return int((size + api.GiB - 1) / api.GiB), err
+	return size.WholeGiB(), err
 }
 
 func throttle(c *cli.Context) error {

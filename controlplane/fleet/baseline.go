@@ -73,7 +73,7 @@ func (s *Snapshot) Bills(ctx context.Context) ([]Bill, error) {
 				size, b.Fixed = 0, b.Fixed+s.fleet.priceAsAdopted(m.Volumes, r.AdoptedGiB, own)
 			}
 			if size > 0 {
-				b.Fixed += s.fleet.price(typical(m.Volumes), wholeGiB(size))
+				b.Fixed += s.fleet.price(typical(m.Volumes), size.WholeGiB())
 			}
 		}
 		bills[i] = b
@@ -102,8 +102,6 @@ func typical(volumes []api.Volume) api.Volume {
 	}
 	return slices.MaxFunc(volumes, func(a, b api.Volume) int { return cmp.Compare(a.GiB, b.GiB) })
 }
-
-func wholeGiB(s api.Size) int { return int((s + api.GiB - 1) / api.GiB) }
 
 func uncounted(volumes []api.Volume, counted map[string]bool) (gib int) {
 	for _, v := range volumes {

@@ -9,10 +9,11 @@ import (
 
 	"highwater/controlplane/fleet"
 	"highwater/controlplane/store"
+	"highwater/ebs"
 )
 
 const (
-	day, secondsAMonth = 86400, 730 * 3600
+	day, secondsAMonth = 86400, ebs.HoursAMonth * 3600
 	// writePerNode spaces the writes of a large fleet, which rewrite a whole day: five minutes apart for 10,000 nodes.
 	writePerNode = 30 * time.Millisecond
 )

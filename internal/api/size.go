@@ -54,3 +54,6 @@ func ParseSize(text string) (Size, error) {
 	}
 	return Size(n), nil
 }
+
+// WholeGiB rounds up, as EBS sells space.
+func (s Size) WholeGiB() int { return int((s + GiB - 1) / GiB) }

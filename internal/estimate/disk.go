@@ -69,7 +69,7 @@ func (d Disk) Steps() string {
 	return steps
 }
 
-func wholeGiB(bytes int64) int64 { return (bytes + api.GiB - 1) / api.GiB }
+func wholeGiB(bytes int64) int64 { return int64(api.Size(bytes).WholeGiB()) }
 
 func estimateDisk(in input.Disk, m settings.Mount, period float64) Disk {
 	d := Disk{Name: in.Name, Host: in.Host, Mount: in.Mount, GiB: wholeGiB(in.Size), Peak: in.Trace.Peak(), Way: Adopt, settings: m}
@@ -124,10 +124,9 @@ func (d *Disk) study(in input.Disk) {
 	}
 	near := false
 	for i, p := range d.trace {
-		if was := near; float64(p.Used) >= nearFull*float64(in.Size) {
-			if near = true; !was {
-				d.NearFull++
-			}
+		if !near && float64(p.Used) >= nearFull*float64(in.Size) {
+			near = true
+			d.NearFull++
 		} else if float64(p.Used) < (nearFull-0.02)*float64(in.Size) { // a disk that hovers at the line came near once
 			near = false
 		}

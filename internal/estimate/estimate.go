@@ -18,7 +18,7 @@ import (
 	"highwater/internal/input"
 )
 
-const secondsAMonth = 730 * 3600
+const secondsAMonth = ebs.HoursAMonth * 3600
 
 // Costs are dollars a month. A saving is negative where Highwater would buy space that the disk lacks.
 type Costs struct {
@@ -113,12 +113,17 @@ func (e *Estimate) sumUp() {
 	for i := range e.Disks {
 		d := &e.Disks[i]
 		t.Disks, t.Today, t.Growing, t.Shrinking = t.Disks+1, t.Today+d.Today, t.Growing+d.Growing, t.Shrinking+d.Shrinking
-		for counter, holds := range map[*int]bool{
-			&t.NearFull: d.NearFull > 0, &t.NewMounts: d.Way == NewMount, &t.Bursty: d.Bursty, &coarse: d.Step > fineStep,
-		} {
-			if holds {
-				*counter++
-			}
+		if d.NearFull > 0 {
+			t.NearFull++
+		}
+		if d.Way == NewMount {
+			t.NewMounts++
+		}
+		if d.Bursty {
+			t.Bursty++
+		}
+		if d.Step > fineStep {
+			coarse++
 		}
 		d.Costs = d.inCents()
 	}

@@ -99,7 +99,7 @@ func gibibytes(text string) (int, error) {
 		return wholeNumber(text)
 	}
 	n, err := api.ParseSize(text)
-	return int((n + api.GiB - 1) / api.GiB), err
+	return n.WholeGiB(), err
 }
 
 func percentage(text string) (float64, error) {

@@ -68,7 +68,7 @@ func Qubole(t Trace, o Options) []Change {
 		used, since := use.Used(now), max(0, now-window)
 		free, rate := float64(disk.size-used), float64(used-past.Used(since))/max(interval, now-since)
 		if !disk.busy(now) && (free < min(freeShare*float64(disk.size), freeBytes) || rate*horizon > free) {
-			disk.attach(now, int((o.Initial+api.GiB-1)/api.GiB))
+			disk.attach(now, api.Size(o.Initial).WholeGiB())
 		}
 	}
 	return disk.changes

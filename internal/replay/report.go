@@ -69,7 +69,7 @@ type Comparison struct {
 // sells it, and made larger if the trace's first reading would not fit on it.
 func Run(t Trace, o Options) Report {
 	notes := []string{}
-	o.Initial = (o.Initial + api.GiB - 1) / api.GiB * api.GiB
+	o.Initial = int64(api.Size(o.Initial).WholeGiB()) * api.GiB
 	if first := t[0].Used; first >= o.Initial {
 		const startingShare = 0.8
 		larger := int64(math.Ceil(float64(first)/startingShare/api.GiB)) * api.GiB
@@ -111,7 +111,7 @@ func Run(t Trace, o Options) Report {
 	}
 	others.Fixed.CostOverFloor = others.Fixed.GiBHours / floor
 	if today := o; o.Today > 0 {
-		today.Initial = (o.Today + api.GiB - 1) / api.GiB * api.GiB
+		today.Initial = int64(api.Size(o.Today).WholeGiB()) * api.GiB
 		others.Today = new(Score(t, today, nil))
 		others.Today.CostOverFloor = others.Today.GiBHours / floor
 	}

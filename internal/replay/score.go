@@ -12,7 +12,7 @@ const (
 	// ceiling is the share of a disk that every policy is scored against, whatever its own settings.
 	ceiling       = 0.9
 	gibHour       = float64(api.GiB) * 3600
-	secondsAMonth = 730 * 3600
+	secondsAMonth = ebs.HoursAMonth * 3600
 )
 
 // Result is what a policy cost over a trace, and how well it kept ahead.

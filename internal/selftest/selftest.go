@@ -21,7 +21,6 @@ const (
 	mostGiB = 6
 	// spreadBlocks are written across the whole filesystem, so that some land in each growth's space.
 	spreadBlocks = 32
-	hoursAMonth  = 730
 )
 
 // Agent is the node's agent.
@@ -75,7 +74,7 @@ func (t *Test) Run(ctx context.Context) (Report, error) {
 	}
 	t.report = Report{Instance: status.Instance, Path: filepath.Join(t.Parent, "highwater-selftest-"+strings.ToLower(rand.Text()[:10]))}
 	t.Say(fmt.Sprintf("This buys at most %d GiB of gp3 in two volumes, for $%.4f an hour at us-east-1 prices, and deletes them at the end",
-		mostGiB, ebs.DefaultSpec().MonthlyCost(mostGiB)/hoursAMonth))
+		mostGiB, ebs.DefaultSpec().MonthlyCost(mostGiB)/ebs.HoursAMonth))
 	t.Say("If it is killed, run: agentctl destroy " + t.report.Path)
 	err = t.exercise(ctx)
 	removal := t.phase(context.WithoutCancel(ctx), "remove", t.remove)

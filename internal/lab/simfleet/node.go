@@ -164,7 +164,7 @@ func (n *node) obey(a api.Assignment) {
 	}
 	n.done[a.ID] = true
 	u := api.CommandUpdate{ID: a.ID, State: api.Succeeded}
-	gib := int((max(a.Command.By, a.Command.To-api.Size(n.size)) + api.GiB - 1) / api.GiB)
+	gib := max(a.Command.By, a.Command.To-api.Size(n.size)).WholeGiB()
 	switch {
 	case a.Command.Verb != api.Expand:
 		u.Message = n.setPaused(a.Command.Verb == api.Pause)
