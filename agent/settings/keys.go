@@ -35,11 +35,14 @@ func nodeKeys(s *Settings) keys {
 		"metrics_listen": into(&s.MetricsListen, parseAddress),
 		"server.url": into(&s.Server.URL,
 			func(text string) (string, error) { return text, api.Address{URL: text, AllowHTTP: true}.Check() }),
-		"server.allow_http": into(&s.Server.AllowHTTP, yamlfile.ParseBool),
-		"server.token_file": into(&s.Server.TokenFile, parseFile),
-		"server.ca_file":    into(&s.Server.CAFile, parseFile),
-		"server.name":       into(&s.Server.Name, parseName),
-		"server.cluster":    into(&s.Server.Cluster, parseName),
+		"server.allow_http":      into(&s.Server.AllowHTTP, yamlfile.ParseBool),
+		"server.token_file":      into(&s.Server.TokenFile, parseFile),
+		"server.ca_file":         into(&s.Server.CAFile, parseFile),
+		"server.name":            into(&s.Server.Name, parseName),
+		"server.accept_policy":   into(&s.Server.Policy.Accept, yamlfile.ParseBool),
+		"server.policy_max_size": into(&s.Server.Policy.MaxSize, sizeFrom(api.GiB)),
+		"server.policy_shrink":   into(&s.Server.Policy.Shrink, yamlfile.ParseBool),
+		"server.cluster":         into(&s.Server.Cluster, parseName),
 	}
 }
 

@@ -39,6 +39,16 @@ type Server struct {
 	TokenFile string
 	// Name, if empty, is the instance's ID.
 	Name, Cluster string
+	Policy        Consent
+}
+
+// Consent is what the node lets its cluster's policy do. The zero value is nothing.
+type Consent struct {
+	Accept bool
+	// MaxSize, unless zero, is the most that a policy can raise a mount's max_size to.
+	MaxSize int64
+	// Shrink lets a policy turn shrink on.
+	Shrink bool
 }
 
 // Layer holds some of a mount's settings as text, by dotted key, such as "volume.type".

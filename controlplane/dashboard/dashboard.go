@@ -42,6 +42,7 @@ func pages() []page {
 		{Pattern: "/nodes", Title: "Nodes", Script: "nodes", Link: "/nodes", Listed: true},
 		{Pattern: "/nodes/{id}", Title: "Node", Script: "node", Link: "/nodes"},
 		{Pattern: "/spend", Title: "Spend", Script: "spend", Link: "/spend", Listed: true},
+		{Pattern: "/policy", Title: "Policy", Script: "policy", Link: "/policy", Listed: true},
 		{Pattern: "/warehouses", Title: "Warehouses", Script: "warehouses", Link: "/warehouses", Listed: true},
 		{Pattern: "/warehouses/{id}", Title: "Warehouse", Script: "warehouse", Link: "/warehouses"},
 		{Pattern: "/events", Title: "Events", Script: "events", Link: "/events", Listed: true},

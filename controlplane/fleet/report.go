@@ -28,26 +28,7 @@ const (
 	maxWord = 128
 	maxPath = 512
 	maxText = 2000
-
-	minSecret   = 26
-	maxSecret   = 256
-	tokenPrefix = "hw_"
 )
-
-// Enrol gives a node its name and credential.
-func (f *Fleet) Enrol(ctx context.Context, e api.Enrolment) (*store.Node, error) {
-	if len(e.Secret) < minSecret || len(e.Secret) > maxSecret ||
-		strings.ContainsFunc(e.Secret, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return nil, api.Errorf(store.ErrInvalid, "the secret must be %d to %d random ASCII characters, without spaces", minSecret, maxSecret)
-	}
-	if strings.HasPrefix(e.Secret, tokenPrefix) { // the token would pass for this node from then on, for everyone who has it
-		return nil, api.Errorf(store.ErrInvalid, "the secret must be the node's own, and cannot begin with %s as a token does", tokenPrefix)
-	}
-	if e.Instance != word(e.Instance) {
-		return nil, api.Errorf(store.ErrInvalid, "the instance is one line of at most %d characters", maxWord)
-	}
-	return f.store.Enrol(ctx, e)
-}
 
 // Report stores a node's report, and returns once it is durable. The store corrects the node's clock.
 func (f *Fleet) Report(ctx context.Context, from *store.Node, r api.Report) (api.Ack, error) {

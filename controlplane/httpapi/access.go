@@ -17,6 +17,7 @@ import (
 type caller struct {
 	id, name string
 	role     api.Role
+	access   api.Access
 	// node is set for the role node.
 	node *store.Node
 }
@@ -26,14 +27,25 @@ type callerKey struct{}
 // callerOf is for a route that is not open.
 func callerOf(ctx context.Context) *caller { return ctx.Value(callerKey{}).(*caller) }
 
-func (c *caller) may(role api.Role) bool {
-	return c.role == role || c.role == api.RoleAdmin && role == api.RoleViewer
+// permit refuses a caller who lacks a role in a cluster. The empty name is the whole fleet.
+func permit(ctx context.Context, role api.Role, cluster string) error {
+	switch {
+	case callerOf(ctx).access.May(role, cluster):
+		return nil
+	case cluster == "":
+		return problem(http.StatusForbidden, "this needs the role %s for the whole fleet", role)
+	}
+	return problem(http.StatusForbidden, "this needs the role %s for the cluster %s", role, cluster)
 }
 
-func nodeCaller(n *store.Node) *caller { return &caller{n.ID, n.Name, api.RoleNode, n} }
+func (c *caller) may(role api.Role) bool { return c.access.May(role, "") }
+
+func nodeCaller(n *store.Node) *caller {
+	return &caller{n.ID, n.Name, api.RoleNode, api.Access{Role: api.RoleNode}, n}
+}
 
 func tokenCaller(t api.Token, err error) (*caller, error) {
-	return &caller{id: t.ID, name: t.Name, role: t.Role}, err
+	return &caller{id: t.ID, name: t.Name, role: t.Role, access: api.Access{Role: t.Role}}, err
 }
 
 // guard lets a request through to its route only if it may be there.
@@ -81,7 +93,7 @@ func (h *Handler) check(r *http.Request, route Route) (who *caller, done func(),
 		if who, err = h.identify(r); err != nil {
 			return nil, nil, err
 		}
-		if !who.may(route.Role) {
+		if !who.may(route.Role) && (!route.ByCluster || !who.access.Anywhere(route.Role)) {
 			h.sampledLog.Warn().Str("caller", who.name).Str("route", route.Method+" "+route.Path).Msg("Refused a credential of the wrong role")
 			return nil, nil, problem(http.StatusForbidden, "this needs the role %s, and the credential has the role %s", route.Role, who.role)
 		}

@@ -17,16 +17,6 @@ type Done struct{}
 
 type body[T any] struct{ Body T }
 
-func (h *Handler) enrol(ctx context.Context, in *body[api.Enrolment]) (Done, error) {
-	n, err := h.Fleet.Enrol(ctx, in.Body)
-	if errors.Is(err, store.ErrConflict) {
-		h.sampledLog.Warn().Err(err).Str("token", callerOf(ctx).name).Msg("Refused an enrolment")
-	} else if err == nil {
-		h.Log.Info().Str("node", n.Name).Str("instance", n.Instance).Str("token", callerOf(ctx).name).Msg("Enrolled a node")
-	}
-	return Done{}, err
-}
-
 // report takes the node from the credential alone. Nothing in a report can name another.
 func (h *Handler) report(ctx context.Context, in *body[api.Report]) (api.Ack, error) {
 	ack, err := h.Fleet.Report(ctx, callerOf(ctx).node, in.Body)

@@ -102,26 +102,9 @@ func (h *Handler) removeNode(ctx context.Context, in *ByID) (Done, error) {
 	return Done{}, h.Fleet.Remove(ctx, in.ID, callerOf(ctx).name)
 }
 
-type orderInput struct {
-	ByID
-	Body api.CommandRequest
-}
-
-func (h *Handler) order(ctx context.Context, in *orderInput) (api.FleetCommand, error) {
-	return h.Fleet.Order(ctx, in.ID, in.Body, callerOf(ctx).name)
-}
-
 // OfNode narrows a list to one node.
 type OfNode struct {
 	Node string `query:"node" doc:"A node's ID."`
-}
-
-func (h *Handler) commands(ctx context.Context, in *OfNode) (api.CommandList, error) {
-	return h.Store.Commands(ctx, in.Node)
-}
-
-func (h *Handler) command(ctx context.Context, in *ByID) (api.FleetCommand, error) {
-	return h.Store.Command(ctx, in.ID)
 }
 
 type eventQuery struct {
@@ -162,10 +145,6 @@ func (h *Handler) deleteOrphans(ctx context.Context, in *ByID) (api.Deletion, er
 		return d, problem(http.StatusConflict, "%v", err)
 	}
 	return d, problem(http.StatusBadGateway, "%v", err)
-}
-
-func (h *Handler) audit(ctx context.Context, in *Paging) (api.AuditPage, error) {
-	return h.Store.AuditLog(ctx, in.Before, in.Limit)
 }
 
 func (h *Handler) tokens(ctx context.Context, _ *struct{}) (api.TokenList, error) {

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
@@ -19,15 +20,21 @@ type Route struct {
 	Method, Path string
 	// Role is who may use the route. An admin may use a viewer's. Without a role, nobody may.
 	Role api.Role
+	// ByCluster admits those who have the role for some clusters only. The route must then check the cluster, with permit.
+	ByCluster bool
 	// Page means that a browser without a login is sent to get one.
 	Page  bool
 	serve http.HandlerFunc
 }
 
+func (r Route) byCluster() Route {
+	r.ByCluster = true
+	return r
+}
+
 func (h *Handler) table(s *spec) []Route {
 	const get, post, del = http.MethodGet, http.MethodPost, http.MethodDelete
 	routes := []Route{
-		endpoint(s, api.RoleEnrol, post, "/enrolments", "Enrol a node", h.enrol, fromAgents),
 		endpoint(s, api.RoleNode, post, "/reports", "Send a report", h.report, fromAgents),
 		longPoll[inboxQuery, api.Inbox](s, api.RoleNode, "/inbox", "Wait for commands", h.inbox),
 
@@ -38,9 +45,6 @@ func (h *Handler) table(s *spec) []Route {
 		endpoint(s, api.RoleViewer, get, "/nodes/{id}", "Get a node", h.node),
 		endpoint(s, api.RoleViewer, get, "/nodes/{id}/series", "Get the history of a node", h.series),
 		endpoint(s, api.RoleAdmin, del, "/nodes/{id}", "Remove a node", h.removeNode),
-		endpoint(s, api.RoleAdmin, post, "/nodes/{id}/commands", "Send a command", h.order),
-		endpoint(s, api.RoleViewer, get, "/commands", "List commands", h.commands),
-		endpoint(s, api.RoleViewer, get, "/commands/{id}", "Get a command", h.command),
 		endpoint(s, api.RoleViewer, get, "/events", "List events", h.events),
 		endpoint(s, api.RoleViewer, get, "/alerts", "List alerts", h.alerts),
 		endpoint(s, api.RoleViewer, get, "/orphans", "List orphans", h.orphans),
@@ -50,7 +54,6 @@ func (h *Handler) table(s *spec) []Route {
 		endpoint(s, api.RoleViewer, get, "/warehouses/{id}/series", "Get the history of a warehouse", h.warehouseSeries),
 		endpoint(s, api.RoleViewer, get, "/warehouses/{id}/decisions", "List decisions", h.decisions),
 		endpoint(s, api.RoleAdmin, post, "/warehouses/{id}/control", "Control a warehouse", h.control),
-		endpoint(s, api.RoleAdmin, get, "/audit", "Read the audit log", h.audit),
 		endpoint(s, api.RoleAdmin, get, "/tokens", "List tokens", h.tokens),
 		endpoint(s, api.RoleAdmin, post, "/tokens", "Create a token", h.createToken),
 		endpoint(s, api.RoleAdmin, del, "/tokens/{id}", "Revoke a token", h.revokeToken),
@@ -68,6 +71,7 @@ func (h *Handler) table(s *spec) []Route {
 		{Path: "/api/", Role: api.RoleViewer, serve: h.noRoute},
 		{Path: "/", Role: api.RoleViewer, Page: true, serve: h.page},
 	}
+	routes = slices.Concat(routes, h.enrolmentRoutes(s), h.commandRoutes(s), h.policyRoutes(s))
 	for _, path := range h.Dashboard.Pages() {
 		routes = append(routes, Route{Method: get, Path: path, Role: api.RoleViewer, Page: true, serve: h.page})
 	}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"highwater/controlplane/alerts"
+	"highwater/controlplane/enrol"
 	"highwater/controlplane/orphans"
 	"highwater/controlplane/scaler"
 	"highwater/ebs"
@@ -44,6 +45,8 @@ type Settings struct {
 	Prices ebs.Prices `yaml:"prices"`
 	// FixedDiskSize, unless zero, is what each mount would have without Highwater.
 	FixedDiskSize api.Size `yaml:"fixed_disk_size"`
+
+	Enrolment enrol.Settings `yaml:"enrolment"`
 
 	Retention Retention        `yaml:"retention"`
 	Alerts    alerts.Settings  `yaml:"alerts"`
@@ -130,7 +133,7 @@ func (s *Settings) Validate() error {
 		within("retention.ended_nodes", s.Retention.EndedNodes, time.Minute, 3650*day),
 		within("retention.silent_nodes", s.Retention.SilentNodes, max(time.Hour, 2*s.Silence()), 3650*day),
 		within("retention.audit", s.Retention.Audit, day, 3650*day),
-		s.checkFixedSize(), s.Prices.Validate(), s.Alerts.Validate(), s.Orphans.Validate(), s.Warehouses.Validate(),
+		s.checkFixedSize(), s.Prices.Validate(), s.Alerts.Validate(), s.Orphans.Validate(), s.Warehouses.Validate(), s.Enrolment.Validate(),
 	)
 }
 

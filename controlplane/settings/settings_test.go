@@ -128,7 +128,7 @@ func TestAnyEditGivesValidSettingsOrAnError(t *testing.T) {
 
 func TestTheManualsExamplesLoadAndItHasEveryKey(t *testing.T) {
 	pages := ""
-	for _, name := range []string{"server.md", "alerts.md", "orphans.md"} {
+	for _, name := range []string{"server.md", "alerts.md", "orphans.md", "access.md", "enrolment.md"} {
 		text, err := os.ReadFile(filepath.Join("../../docs", name))
 		if err != nil {
 			t.Fatal(err)

@@ -2,17 +2,6 @@ package api
 
 import "time"
 
-// Role is what a token allows.
-type Role string
-
-// The roles. An admin may do all that a viewer may. The other two serve agents, and allow nothing else.
-const (
-	RoleViewer Role = "viewer"
-	RoleAdmin  Role = "admin"
-	RoleEnrol  Role = "enrol"
-	RoleNode   Role = "node"
-)
-
 // Presence is whether a node is heard from.
 type Presence string
 
@@ -125,73 +114,4 @@ type FleetEvent struct {
 type EventPage struct {
 	Events []FleetEvent `json:"events"`
 	Next   string       `json:"next"`
-}
-
-// CommandRequest asks a node to expand, pause or resume.
-type CommandRequest struct {
-	// Key, if given, makes a repeated request return the first one's command.
-	Key  string `json:"key,omitempty"`
-	Verb Verb   `json:"verb" enum:"expand,pause,resume"`
-	// Path may be empty for pause and resume, and for expand on a node with one mount.
-	Path string `json:"path,omitempty"`
-	// By and To are sizes as people type them, such as "10GiB".
-	By     string `json:"by,omitempty"`
-	To     string `json:"to,omitempty"`
-	DryRun bool   `json:"dry_run,omitempty"`
-}
-
-// FleetCommand is a command and how far it has come.
-type FleetCommand struct {
-	ID      string       `json:"id"`
-	NodeID  string       `json:"node_id"`
-	Node    string       `json:"node"`
-	Command Command      `json:"command"`
-	Actor   string       `json:"actor"`
-	Created time.Time    `json:"created"`
-	Expires time.Time    `json:"expires"`
-	State   CommandState `json:"state"`
-	Steps   []string     `json:"steps"`
-	Message string       `json:"message"`
-}
-
-// CommandList is commands, newest first.
-type CommandList struct {
-	Commands []FleetCommand `json:"commands"`
-}
-
-// AuditEntry says who did what.
-type AuditEntry struct {
-	Time   time.Time `json:"time"`
-	Actor  string    `json:"actor"`
-	Action string    `json:"action"`
-	Target string    `json:"target"`
-	Detail string    `json:"detail"`
-}
-
-// AuditPage is entries, newest first. Next, unless empty, is the "before" of the following page.
-type AuditPage struct {
-	Entries []AuditEntry `json:"entries"`
-	Next    string       `json:"next"`
-}
-
-// Token describes a token. Secret is set only in the reply that creates it.
-type Token struct {
-	ID      string     `json:"id"`
-	Name    string     `json:"name"`
-	Role    Role       `json:"role"`
-	Created time.Time  `json:"created"`
-	Expires *time.Time `json:"expires"`
-	Secret  string     `json:"secret,omitempty"`
-}
-
-// TokenRequest creates a token. Without a lifetime it lasts until it is revoked.
-type TokenRequest struct {
-	Name            string `json:"name"`
-	Role            Role   `json:"role" enum:"viewer,admin,enrol"`
-	LifetimeSeconds int64  `json:"lifetime_seconds,omitempty"`
-}
-
-// TokenList is the tokens that are not revoked.
-type TokenList struct {
-	Tokens []Token `json:"tokens"`
 }

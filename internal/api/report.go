@@ -17,17 +17,6 @@ const (
 	MaxInboxWait = 25 * time.Second
 )
 
-// Enrolment trades an enrolment token for a node's own credential. The node makes the secret, so that
-// it can repeat a request whose reply was lost.
-type Enrolment struct {
-	// Name is unique in the fleet, and belongs to the first node that claims it.
-	Name string `json:"name"`
-	// Instance is the EC2 instance, fixed from here on. Reports cannot change it.
-	Instance string `json:"instance"`
-	// Secret is the node's bearer token from here on.
-	Secret string `json:"secret"`
-}
-
 // Report is what an agent sends every few seconds. Either side ignores fields that it does not know.
 type Report struct {
 	// Sent is the node's clock, by which the server corrects the times of events and conditions.

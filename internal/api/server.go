@@ -88,12 +88,6 @@ func (s *Server) As(token string) *Server { return &Server{s.base, token, s.http
 // Close ends the connections that are idle.
 func (s *Server) Close() { s.http.CloseIdleConnections() }
 
-// Enrol needs an enrolment token.
-func (s *Server) Enrol(ctx context.Context, e Enrolment) error {
-	_, err := send[struct{}](ctx, s, http.MethodPost, "enrolments", e)
-	return err
-}
-
 // Report needs a node's secret.
 func (s *Server) Report(ctx context.Context, r Report) (Ack, error) {
 	ack, err := send[Ack](ctx, s, http.MethodPost, "reports", r)
@@ -126,16 +120,6 @@ func (s *Server) Node(ctx context.Context, id string) (NodeDetail, error) {
 // Events lists events, by the query parameters of the API.
 func (s *Server) Events(ctx context.Context, query url.Values) (EventPage, error) {
 	return send[EventPage](ctx, s, http.MethodGet, "events?"+query.Encode(), nil)
-}
-
-// Order queues a command for a node.
-func (s *Server) Order(ctx context.Context, nodeID string, c CommandRequest) (FleetCommand, error) {
-	return send[FleetCommand](ctx, s, http.MethodPost, "nodes/"+url.PathEscape(nodeID)+"/commands", c)
-}
-
-// Command reads how far a command has come.
-func (s *Server) Command(ctx context.Context, id string) (FleetCommand, error) {
-	return send[FleetCommand](ctx, s, http.MethodGet, "commands/"+url.PathEscape(id), nil)
 }
 
 // Orphans lists the unattached volumes.

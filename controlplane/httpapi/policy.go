@@ -1,0 +1,3 @@
+package httpapi
+
+func (*Handler) policyRoutes(*spec) []Route { return nil }
