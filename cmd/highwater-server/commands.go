@@ -24,6 +24,7 @@ func tokenCommand() *cli.Command {
 		Flags: append(dataFlags(),
 			&cli.StringFlag{Name: "role", Usage: "viewer, admin or enrol", Required: true},
 			&cli.StringFlag{Name: "name", Usage: "whose it is, for the audit log", Required: true},
+			&cli.StringSliceFlag{Name: "cluster", Usage: "limit it to the cluster `NAME`; may be repeated", DefaultText: "the whole fleet"},
 			&cli.StringFlag{Name: "expires", Usage: "its lifetime, such as 12h or 30d", DefaultText: "never"},
 		),
 		Action: createToken,
@@ -36,6 +37,7 @@ func createToken(c *cli.Context) error {
 	}
 	request := api.TokenRequest{
 		Name: c.String("name"), Role: api.Role(strings.Replace(strings.ToLower(c.String("role")), "enroll", "enrol", 1)),
+		Clusters: c.StringSlice("cluster"),
 	}
 	if text := c.String("expires"); c.IsSet("expires") && !strings.EqualFold(text, "never") {
 		lifetime, err := yamlfile.ParseDuration(text)

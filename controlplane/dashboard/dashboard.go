@@ -4,11 +4,13 @@ package dashboard
 import (
 	"bytes"
 	"embed"
+	"encoding/json"
 	"errors"
 	"html/template"
 	"io/fs"
 	"net/http"
 	"slices"
+	"strings"
 
 	"highwater/internal/api"
 )
@@ -18,8 +20,29 @@ var files embed.FS
 
 // Viewer is who is logged in.
 type Viewer struct {
-	Name string
-	Role api.Role
+	Name   string
+	Access api.Access
+}
+
+// Summary says briefly what the viewer may do.
+func (v Viewer) Summary() string {
+	var parts []string
+	if v.Access.Role != "" {
+		parts = append(parts, string(v.Access.Role))
+	}
+	for _, role := range []api.Role{api.RoleAdmin, api.RoleViewer} {
+		clusters := slices.DeleteFunc(v.Access.Scope(role), func(cluster string) bool { return v.Access.Clusters[cluster] != role })
+		if len(clusters) > 0 {
+			parts = append(parts, string(role)+" of "+strings.Join(clusters, ", "))
+		}
+	}
+	return strings.Join(parts, "; ")
+}
+
+// ClusterRoles is JSON for the scripts.
+func (v Viewer) ClusterRoles() (string, error) {
+	text, err := json.Marshal(v.Access.Clusters)
+	return string(text), err
 }
 
 // LoginForm is what the login page shows. Next is where a login leads.
@@ -33,8 +56,11 @@ type page struct {
 	// Link is the entry of the navigation that the page belongs to. Only a Listed page has one of its own.
 	Link   string
 	Listed bool
-	Admin  bool
+	// Needs, if set, is a role for the whole fleet.
+	Needs api.Role
 }
+
+func (p page) openTo(v Viewer) bool { return p.Needs == "" || v.Access.May(p.Needs, "") }
 
 func pages() []page {
 	return []page{
@@ -43,12 +69,12 @@ func pages() []page {
 		{Pattern: "/nodes/{id}", Title: "Node", Script: "node", Link: "/nodes"},
 		{Pattern: "/spend", Title: "Spend", Script: "spend", Link: "/spend", Listed: true},
 		{Pattern: "/policy", Title: "Policy", Script: "policy", Link: "/policy", Listed: true},
-		{Pattern: "/warehouses", Title: "Warehouses", Script: "warehouses", Link: "/warehouses", Listed: true},
-		{Pattern: "/warehouses/{id}", Title: "Warehouse", Script: "warehouse", Link: "/warehouses"},
+		{Pattern: "/warehouses", Title: "Warehouses", Script: "warehouses", Link: "/warehouses", Listed: true, Needs: api.RoleViewer},
+		{Pattern: "/warehouses/{id}", Title: "Warehouse", Script: "warehouse", Link: "/warehouses", Needs: api.RoleViewer},
 		{Pattern: "/events", Title: "Events", Script: "events", Link: "/events", Listed: true},
-		{Pattern: "/orphans", Title: "Orphans", Script: "orphans", Link: "/orphans", Listed: true},
-		{Pattern: "/audit", Title: "Audit", Script: "audit", Link: "/audit", Listed: true, Admin: true},
-		{Pattern: "/access", Title: "Access", Script: "access", Link: "/access", Listed: true, Admin: true},
+		{Pattern: "/orphans", Title: "Orphans", Script: "orphans", Link: "/orphans", Listed: true, Needs: api.RoleViewer},
+		{Pattern: "/audit", Title: "Audit", Script: "audit", Link: "/audit", Listed: true, Needs: api.RoleAdmin},
+		{Pattern: "/access", Title: "Access", Script: "access", Link: "/access", Listed: true, Needs: api.RoleAdmin},
 	}
 }
 
@@ -92,19 +118,19 @@ func (*Dashboard) Pages() (patterns []string) {
 	return patterns
 }
 
-// Page serves the page at the request's path. A viewer who asks for an admin's page gets 403, with an explanation.
+// Page serves the page at the request's path. Whoever lacks its role gets 403, with an explanation.
 func (d *Dashboard) Page(w http.ResponseWriter, r *http.Request, v Viewer) {
 	_, pattern := d.router.Handler(r)
-	admin, status := v.Role == api.RoleAdmin, http.StatusOK
+	status := http.StatusOK
 	shown, refusal := page{Title: "Not found"}, ""
 	if i := slices.IndexFunc(pages(), func(p page) bool { return p.Pattern == pattern }); i < 0 {
 		status, refusal = http.StatusNotFound, "There is no page at this address."
-	} else if shown = pages()[i]; shown.Admin && !admin {
-		status, refusal = http.StatusForbidden, "This page is for admins. Log in with an admin token to see it."
+	} else if shown = pages()[i]; !shown.openTo(v) {
+		status, refusal = http.StatusForbidden, "This page is for "+string(shown.Needs)+"s of the whole fleet. Your role is "+v.Summary()+"."
 	}
 	d.render(w, status, "page.html", map[string]any{
 		"Page": shown, "Viewer": v, "Refusal": refusal,
-		"Navigation": slices.DeleteFunc(pages(), func(p page) bool { return !p.Listed || p.Admin && !admin }),
+		"Navigation": slices.DeleteFunc(pages(), func(p page) bool { return !p.Listed || !p.openTo(v) }),
 	})
 }
 

@@ -58,7 +58,7 @@ func TestABuildWithoutTheChartLibraryNamesTheCure(t *testing.T) {
 func TestEveryPageHasItsFilesAndEscapesItsViewer(t *testing.T) {
 	d := built(t)
 	for _, pattern := range d.Pages() {
-		w := visit(d, strings.NewReplacer("{$}", "", "{id}", "n1").Replace(pattern), Viewer{hostile, api.RoleAdmin})
+		w := visit(d, strings.NewReplacer("{$}", "", "{id}", "n1").Replace(pattern), Viewer{hostile, api.Access{Role: api.RoleAdmin, Clusters: map[string]api.Role{hostile: api.RoleAdmin}}})
 		body := w.Body.String()
 		if w.Code != http.StatusOK || !strings.Contains(body, "/static/pages/") || strings.Contains(body, hostile) {
 			t.Errorf("%s: %d\n%s", pattern, w.Code, body)
@@ -74,7 +74,7 @@ func TestEveryPageHasItsFilesAndEscapesItsViewer(t *testing.T) {
 func TestAViewerIsKeptFromAdminPages(t *testing.T) {
 	d := built(t)
 	for path, want := range map[string]int{"/": 200, "/audit": 403, "/access": 403, "/nowhere": 404} {
-		w := visit(d, path, Viewer{"vi", api.RoleViewer})
+		w := visit(d, path, Viewer{"vi", api.Access{Role: api.RoleViewer}})
 		body := w.Body.String()
 		if w.Code != want || strings.Contains(body, `href="/access"`) || strings.Contains(body, "/static/pages/") != (want == 200) {
 			t.Errorf("%s: %d, want %d\n%s", path, w.Code, want, body)

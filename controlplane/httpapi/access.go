@@ -29,10 +29,14 @@ func callerOf(ctx context.Context) *caller { return ctx.Value(callerKey{}).(*cal
 
 // permit refuses a caller who lacks a role in a cluster. The empty name is the whole fleet.
 func permit(ctx context.Context, role api.Role, cluster string) error {
-	switch {
-	case callerOf(ctx).access.May(role, cluster):
+	if callerOf(ctx).access.May(role, cluster) {
 		return nil
-	case cluster == "":
+	}
+	return forbidden(role, cluster)
+}
+
+func forbidden(role api.Role, cluster string) error {
+	if cluster == "" {
 		return problem(http.StatusForbidden, "this needs the role %s for the whole fleet", role)
 	}
 	return problem(http.StatusForbidden, "this needs the role %s for the cluster %s", role, cluster)
@@ -45,7 +49,7 @@ func nodeCaller(n *store.Node) *caller {
 }
 
 func tokenCaller(t api.Token, err error) (*caller, error) {
-	return &caller{id: t.ID, name: t.Name, role: t.Role, access: api.Access{Role: t.Role}}, err
+	return &caller{id: t.ID, name: t.Name, role: t.Role, access: t.Access()}, err
 }
 
 // guard lets a request through to its route only if it may be there.
@@ -95,6 +99,9 @@ func (h *Handler) check(r *http.Request, route Route) (who *caller, done func(),
 		}
 		if !who.may(route.Role) && (!route.ByCluster || !who.access.Anywhere(route.Role)) {
 			h.sampledLog.Warn().Str("caller", who.name).Str("route", route.Method+" "+route.Path).Msg("Refused a credential of the wrong role")
+			if who.access.Anywhere(route.Role) {
+				return nil, nil, forbidden(route.Role, "")
+			}
 			return nil, nil, problem(http.StatusForbidden, "this needs the role %s, and the credential has the role %s", route.Role, who.role)
 		}
 	}

@@ -58,7 +58,7 @@ func (h *Handler) startSession(r *http.Request) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if !who.may(api.RoleViewer) {
+	if !who.access.Anywhere(api.RoleViewer) {
 		return "", problem(http.StatusForbidden, "that token is for agents: log in with a viewer or admin token")
 	}
 	done, err := h.limits.admit(r.Context(), who, 0)
@@ -87,7 +87,7 @@ func (h *Handler) logout(w http.ResponseWriter, r *http.Request) {
 
 func (h *Handler) page(w http.ResponseWriter, r *http.Request) {
 	who := callerOf(r.Context())
-	h.Dashboard.Page(w, r, dashboard.Viewer{Name: who.name, Role: who.role})
+	h.Dashboard.Page(w, r, dashboard.Viewer{Name: who.name, Access: who.access})
 }
 
 // safeNext gives a path on this server. Browsers read a backslash as a slash, and skip tabs and line ends.

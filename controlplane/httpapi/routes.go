@@ -58,22 +58,22 @@ func (h *Handler) table(s *spec) []Route {
 		endpoint(s, api.RoleAdmin, post, "/tokens", "Create a token", h.createToken),
 		endpoint(s, api.RoleAdmin, del, "/tokens/{id}", "Revoke a token", h.revokeToken),
 
-		{Method: get, Path: prefix + "/openapi.json", Role: api.RoleViewer, serve: h.serveOpenAPI},
+		{Method: get, Path: prefix + "/openapi.json", Role: api.RoleViewer, ByCluster: true, serve: h.serveOpenAPI},
 		{Method: get, Path: "/metrics", Role: api.RoleViewer, serve: promhttp.HandlerFor(h.Metrics, promhttp.HandlerOpts{}).ServeHTTP},
 		{Method: get, Path: "/healthz", Role: Open, serve: h.healthy},
 		{Method: get, Path: "/readyz", Role: Open, serve: h.ready},
 		{Method: get, Path: "/static/", Role: Open, serve: h.Dashboard.Static().ServeHTTP},
 		{Method: get, Path: "/login", Role: Open, serve: h.loginForm},
 		{Method: post, Path: "/login", Role: Open, Page: true, serve: h.login},
-		{Method: post, Path: "/logout", Role: api.RoleViewer, Page: true, serve: h.logout},
+		{Method: post, Path: "/logout", Role: api.RoleViewer, ByCluster: true, Page: true, serve: h.logout},
 
 		// Whatever else is asked for.
-		{Path: "/api/", Role: api.RoleViewer, serve: h.noRoute},
-		{Path: "/", Role: api.RoleViewer, Page: true, serve: h.page},
+		{Path: "/api/", Role: api.RoleViewer, ByCluster: true, serve: h.noRoute},
+		{Path: "/", Role: api.RoleViewer, ByCluster: true, Page: true, serve: h.page},
 	}
 	routes = slices.Concat(routes, h.enrolmentRoutes(s), h.commandRoutes(s), h.policyRoutes(s))
 	for _, path := range h.Dashboard.Pages() {
-		routes = append(routes, Route{Method: get, Path: path, Role: api.RoleViewer, Page: true, serve: h.page})
+		routes = append(routes, Route{Method: get, Path: path, Role: api.RoleViewer, ByCluster: true, Page: true, serve: h.page})
 	}
 	return routes
 }

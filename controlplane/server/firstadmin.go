@@ -33,7 +33,7 @@ func (s *Server) FirstAdmin(ctx context.Context) (secret, file string, err error
 	if err != nil {
 		return "", "", err
 	}
-	if !slices.ContainsFunc(list.Tokens, func(t api.Token) bool { return t.Role == api.RoleAdmin }) {
+	if !slices.ContainsFunc(list.Tokens, func(t api.Token) bool { return t.Access().May(api.RoleAdmin, "") }) {
 		if secret, err = s.writeFirstAdmin(ctx, file); err != nil {
 			return "", "", err
 		}

@@ -3,32 +3,71 @@ package store
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"highwater/internal/api"
 )
 
 const (
-	selectTokens = `SELECT id, name, role, created, expires FROM tokens WHERE `
-	unexpired    = "(expires IS NULL OR expires > $2)"
-	maxLifetime  = 100 * 365 * daySeconds
+	selectTokens     = `SELECT id, name, role, clusters, created, expires, used FROM tokens WHERE `
+	unexpired        = "(expires IS NULL OR expires > $2)"
+	maxLifetime      = 100 * 365 * daySeconds
+	maxTokenClusters = 100
 )
 
 func scanToken(r row) (token api.Token, err error) {
 	var created int64
-	var expires *int64
-	err = r.Scan(&token.ID, &token.Name, &token.Role, &created, &expires)
+	var clusters string
+	var expires, used *int64
+	if err := r.Scan(&token.ID, &token.Name, &token.Role, &clusters, &created, &expires, &used); err != nil {
+		return token, err
+	}
 	if token.Created = timeOf(created); expires != nil {
 		token.Expires = new(timeOf(*expires))
+	}
+	if used != nil {
+		token.LastUsed = new(timeOf(*used))
+	}
+	if clusters != "[]" {
+		err = json.Unmarshal([]byte(clusters), &token.Clusters)
 	}
 	return token, err
 }
 
+// clustersOf tidies a request's list.
+func clustersOf(r api.TokenRequest) (clusters []string, err error) {
+	for _, name := range r.Clusters {
+		if err := checkName("a cluster's name", name); err != nil {
+			return nil, err
+		}
+		clusters = append(clusters, clean(strings.TrimSpace(name)))
+	}
+	slices.Sort(clusters)
+	switch clusters = slices.Compact(clusters); {
+	case len(clusters) > 0 && r.Role == api.RoleEnrol:
+		return nil, api.Errorf(ErrInvalid, "an enrol token cannot be limited to clusters, since a node names its own: leave them out")
+	case len(clusters) > maxTokenClusters:
+		return nil, api.Errorf(ErrInvalid, "a token can have at most %d clusters: leave them out for the whole fleet", maxTokenClusters)
+	}
+	return clusters, nil
+}
+
+// describeToken is for the audit log.
+func describeToken(t api.Token) string {
+	text := fmt.Sprintf("%s token %s", t.Role, t.ID)
+	if len(t.Clusters) > 0 {
+		text += " for " + strings.Join(t.Clusters, ", ")
+	}
+	return text
+}
+
 func newSecret() string { return rand.Text() + rand.Text() }
 
-// CreateToken makes a token and its secret, with an audit entry. ErrInvalid: bad name, role or lifetime.
+// CreateToken makes a token and its secret, with an audit entry. ErrInvalid: bad name, role, clusters or lifetime.
 func (s *Store) CreateToken(ctx context.Context, r api.TokenRequest, actor string) (api.Token, error) {
 	if err := checkName("a token's name", r.Name); err != nil {
 		return api.Token{}, err
@@ -39,16 +78,26 @@ func (s *Store) CreateToken(ctx context.Context, r api.TokenRequest, actor strin
 	if r.LifetimeSeconds < 0 || r.LifetimeSeconds > maxLifetime {
 		return api.Token{}, api.Errorf(ErrInvalid, "a token's lifetime must be positive and under 100 years, or left out")
 	}
-	token := api.Token{ID: newID(), Name: clean(r.Name), Role: r.Role, Created: timeOf(s.now().UnixMicro()), Secret: "hw_" + newSecret()}
-	detail := fmt.Sprintf("%s token %s", token.Role, token.ID)
+	clusters, err := clustersOf(r)
+	if err != nil {
+		return api.Token{}, err
+	}
+	listed, err := json.Marshal(append([]string{}, clusters...))
+	if err != nil {
+		return api.Token{}, err
+	}
+	token := api.Token{
+		ID: newID(), Name: clean(r.Name), Role: r.Role, Clusters: clusters, Created: timeOf(s.now().UnixMicro()), Secret: "hw_" + newSecret(),
+	}
+	detail := describeToken(token)
 	var expires any
 	if r.LifetimeSeconds > 0 {
 		token.Expires = new(token.Created.Add(time.Duration(r.LifetimeSeconds) * time.Second))
 		expires, detail = token.Expires.UnixMicro(), detail+", until "+token.Expires.Format(time.RFC3339)
 	}
 	return call(ctx, s, exclusive, func(t tx) (api.Token, error) {
-		t.do(`INSERT INTO tokens (id, secret, name, role, created, expires) VALUES ($1, $2, $3, $4, $5, $6)`,
-			token.ID, hashed(token.Secret), token.Name, string(token.Role), token.Created.UnixMicro(), expires)
+		t.do(`INSERT INTO tokens (id, secret, name, role, clusters, created, expires) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
+			token.ID, hashed(token.Secret), token.Name, string(token.Role), string(listed), token.Created.UnixMicro(), expires)
 		s.audit(t, api.AuditEntry{Actor: actor, Action: "create token", Target: token.Name, Detail: detail})
 		return token, nil
 	})
@@ -78,7 +127,7 @@ func (s *Store) RevokeToken(ctx context.Context, id, actor string) error {
 		}
 		t.do(`DELETE FROM tokens WHERE id = $1`, id)
 		t.do(`DELETE FROM sessions WHERE token = $1`, id)
-		s.audit(t, api.AuditEntry{Actor: actor, Action: "revoke token", Target: token.Name, Detail: fmt.Sprintf("%s token %s", token.Role, id)})
+		s.audit(t, api.AuditEntry{Actor: actor, Action: "revoke token", Target: token.Name, Detail: describeToken(token)})
 		return nil
 	})
 }
