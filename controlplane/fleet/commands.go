@@ -23,12 +23,33 @@ func (f *Fleet) Order(ctx context.Context, nodeID string, r api.CommandRequest, 
 	if err != nil {
 		return api.FleetCommand{}, err
 	}
+	var notes []string
+	if r.OverBudget {
+		notes = append(notes, "overriding the budget")
+	}
 	queued, err := f.store.CreateCommand(ctx,
-		store.Order{NodeID: n.ID, Key: r.Key, Command: command, Actor: actor, Lifetime: f.settings.CommandLifetime})
+		store.Order{NodeID: n.ID, Key: r.Key, Command: command, Actor: actor, Lifetime: f.settings.CommandLifetime}, notes...)
 	if err == nil {
 		f.inboxes.notify(false, n.ID)
 	}
 	return queued, err
+}
+
+// OrderCluster queues a pause or a resume for each node of a cluster. Their long polls end at the next look for commands.
+func (f *Fleet) OrderCluster(ctx context.Context, r api.ClusterCommandRequest, actor string) (api.ClusterCommand, error) {
+	command := api.Command{Verb: r.Verb}
+	switch {
+	case r.Verb != api.Pause && r.Verb != api.Resume:
+		return api.ClusterCommand{}, api.Errorf(store.ErrInvalid, "the verb for a cluster is pause or resume")
+	case r.Cluster == "":
+		return api.ClusterCommand{}, api.Errorf(store.ErrInvalid, "the cluster's name is missing")
+	case r.Path != "" && (!path.IsAbs(r.Path) || len(r.Path) > maxPath):
+		return api.ClusterCommand{}, api.Errorf(store.ErrInvalid, "a mount's path starts with /, and has at most %d bytes", maxPath)
+	case r.Path != "":
+		command.Path = path.Clean(r.Path)
+	}
+	return f.store.ClusterCommands().Create(ctx, r.Cluster,
+		store.Order{Key: r.Key, Command: command, Actor: actor, Lifetime: f.settings.CommandLifetime})
 }
 
 func commandFor(n *store.Node, r api.CommandRequest) (c api.Command, err error) {
@@ -54,6 +75,8 @@ func commandFor(n *store.Node, r api.CommandRequest) (c api.Command, err error) 
 		return c, api.Errorf(store.ErrInvalid, "name one of the mounts of %s: %s", n.Name, strings.Join(paths, ", "))
 	case r.Verb != api.Expand && (by != "" || to != "" || r.DryRun):
 		return c, api.Errorf(store.ErrInvalid, "%s takes no size, and has no dry run", r.Verb)
+	case r.Verb != api.Expand && r.OverBudget:
+		return c, api.Errorf(store.ErrInvalid, "%s buys nothing, so it has no budget to override", r.Verb)
 	case r.Verb != api.Expand:
 		return c, nil
 	case (by == "") == (to == ""):
@@ -67,6 +90,11 @@ func commandFor(n *store.Node, r api.CommandRequest) (c api.Command, err error) 
 		return c, api.Errorf(store.ErrInvalid, "%v", err)
 	} else if c.By+c.To == 0 {
 		return c, api.Errorf(store.ErrInvalid, "the size must be above zero")
+	}
+	for _, last := range n.Readings {
+		if last.Path == c.Path && c.To != 0 && c.To < last.Size {
+			return c, api.Errorf(store.ErrInvalid, "%s", store.BelowPresentSize(c, last.Size))
+		}
 	}
 	return c, nil
 }

@@ -144,7 +144,7 @@ func TestListsOrderFilterAndPage(t *testing.T) {
 	r.send("ended", ended)
 	r.send("new", api.Report{})
 
-	r.lists(Query{}, "stuck-full", "stuck-soon", "stuck-later", "paused", "quiet", "brimming", "Busy", "idle", "new")
+	r.lists(Query{}, "stuck-full", "stuck-soon", "stuck-later", "paused", "brimming", "quiet", "Busy", "idle", "new")
 	r.lists(Query{Sort: "attention", Order: "desc", PerPage: 1}, "new")
 	r.lists(Query{Sort: "name", PerPage: 3}, "brimming", "Busy", "idle")
 	r.lists(Query{Sort: "name", PerPage: 4, Page: 3}, "stuck-soon")

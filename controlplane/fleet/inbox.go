@@ -21,7 +21,7 @@ func (f *Fleet) Inbox(ctx context.Context, nodeID string, limit time.Duration) (
 	for until := time.Now().Add(min(limit, api.MaxInboxWait)); ; {
 		some, closed := f.inboxes.pending(nodeID)
 		if some && !closed {
-			if commands, err := f.store.HandOut(ctx, nodeID); err != nil || len(commands) > 0 {
+			if commands, err := f.inboxes.handOuts.take(ctx, f.store, nodeID); err != nil || len(commands) > 0 {
 				return api.Inbox{Commands: commands}, err
 			}
 		}
@@ -53,6 +53,7 @@ type inboxes struct {
 	closed    bool
 	listeners map[string][]wait.Signal
 	waiting   map[string]bool
+	handOuts  handOuts
 }
 
 func (in *inboxes) listen(nodeID string, w wait.Signal) {

@@ -10,7 +10,7 @@ import (
 
 // Query picks, orders and pages the list of nodes. Zero fields match everything but ended nodes.
 type Query struct {
-	Text      string `query:"q" maxLength:"256" doc:"Words that each occur in the name, instance, cluster or a mount's path."`
+	Text      string `query:"q" doc:"Words that each occur in the name, instance, cluster, a mount's path or a volume's ID."`
 	Name      string `query:"name" doc:"An exact name or instance ID. Finds an ended node too."`
 	Cluster   string `query:"cluster"`
 	Condition string `query:"condition"`
@@ -23,7 +23,7 @@ type Query struct {
 
 // List is one page of nodes.
 func (s *Snapshot) List(q Query) api.NodePage {
-	words := strings.Fields(strings.ToLower(q.Text))
+	words := slices.Compact(slices.Sorted(strings.FieldsSeq(strings.ToLower(q.Text)))) // so that repeats cost nothing
 	var found []*line
 	for _, l := range s.lines {
 		switch {

@@ -48,6 +48,7 @@ func (f *Fleet) memberOf(n *store.Node, before *member) *member {
 		for _, v := range m.Volumes {
 			if !counted[v.ID] { // mounts of one volume group share its volumes
 				counted[v.ID], d.volumes, d.cost = true, d.volumes+1, d.cost+f.price(v, v.GiB)
+				words = append(words, v.ID)
 			}
 		}
 	}
@@ -96,15 +97,20 @@ func usage(r store.Reading, p api.Presence) api.Usage {
 	return u
 }
 
-// newDanger is a mount's danger, if its agent has not reported it: released agents do not, and full_within may be longer than theirs.
+// fullness is a mount's danger, if its agent has not reported it: released agents do not, and full_within may be longer than theirs.
+// Short of that, it is the warning that the mount is nearly full.
 // The last rate of a silent node counts, since nothing says that the writing has stopped.
-func (f *Fleet) newDanger(m *member, mount api.Mount, r store.Reading) (api.Condition, bool) {
+func (f *Fleet) fullness(m *member, mount api.Mount, r store.Reading, current bool) (api.Condition, bool) {
 	if slices.ContainsFunc(mount.Conditions, api.Condition.IsDanger) {
 		return api.Condition{}, false
 	}
 	u := usage(r, api.Live)
 	mount.Usage = &u
-	return api.Outlook{Mount: mount, Node: m.State.Conditions, FullWithin: f.settings.Alerts.FullWithin}.Danger()
+	outlook := api.Outlook{Mount: mount, Node: m.State.Conditions, FullWithin: f.settings.Alerts.FullWithin}
+	if danger, ok := outlook.Danger(); ok || !current {
+		return danger, ok
+	}
+	return outlook.NearlyFull()
 }
 
 func (f *Fleet) row(m *member, p api.Presence) api.Node {
@@ -117,7 +123,7 @@ func (f *Fleet) row(m *member, p api.Presence) api.Node {
 	conditions := m.conditions
 	for _, mount := range m.State.Mounts {
 		r, current := f.reading(m, mount.Path)
-		if c, ok := f.newDanger(m, mount, r); ok {
+		if c, ok := f.fullness(m, mount, r, current); ok {
 			conditions = worstFirst(append([]api.Condition{c}, conditions...))
 		}
 		if n.Size, n.Used = n.Size+r.Size, n.Used+r.Used; !current {
@@ -166,8 +172,14 @@ func (f *Fleet) detail(m *member, p api.Presence) api.NodeDetail {
 		if current {
 			mount.Usage = new(usage(r, p))
 		}
-		if c, ok := f.newDanger(m, *mount, r); ok && p != api.Ended {
+		if c, ok := f.fullness(m, *mount, r, current); ok && p != api.Ended {
 			mount.Conditions = slices.Insert(mount.Conditions, 0, c)
+		}
+		if mount.Paused && p != api.Ended {
+			mount.Conditions = append(mount.Conditions, api.Condition{
+				Name: conditionPaused, Severity: api.Warning, Since: m.PausedSince,
+				Cause: mount.Path + " is paused, so it will not grow by itself, however full it gets", Cure: api.CurePaused,
+			})
 		}
 		for j, v := range mount.Volumes {
 			mount.Volumes[j].MonthlyCost = f.price(v, v.GiB)
@@ -177,11 +189,8 @@ func (f *Fleet) detail(m *member, p api.Presence) api.NodeDetail {
 	return d
 }
 
-// needsAttention is for a node that has not ended. One that merely fills is left to its agent, until it is all but full.
-func needsAttention(n *api.Node) bool {
-	const allButFull = 97
-	return n.Presence != api.Ended && (n.Severity.Rank() > 0 || n.Fullest != nil && *n.Fullest >= allButFull)
-}
+// needsAttention goes by conditions alone, so that there is always a reason to show.
+func needsAttention(n *api.Node) bool { return n.Severity.Rank() > 0 }
 
 // byAttention puts the worst first, and among equals in trouble the one that fills soonest.
 func byAttention(a, b *api.Node) int {

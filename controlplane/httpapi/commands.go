@@ -3,16 +3,30 @@ package httpapi
 import (
 	"context"
 	"net/http"
+	"slices"
+	"strings"
 
+	"highwater/controlplane/fleet"
+	"highwater/controlplane/store"
 	"highwater/internal/api"
 )
 
+// commander serves the commands to nodes and to clusters. What is outside the caller's clusters reads as not found.
+type commander struct {
+	fleet *fleet.Fleet
+	store *store.Store
+}
+
 func (h *Handler) commandRoutes(s *spec) []Route {
+	c := commander{h.Fleet, h.Store}
 	return []Route{
-		endpoint(s, api.RoleAdmin, http.MethodPost, "/nodes/{id}/commands", "Send a command", h.order),
-		endpoint(s, api.RoleViewer, http.MethodGet, "/commands", "List commands", h.commands),
-		endpoint(s, api.RoleViewer, http.MethodGet, "/commands/{id}", "Get a command", h.command),
-		endpoint(s, api.RoleAdmin, http.MethodGet, "/audit", "Read the audit log", h.audit),
+		endpoint(s, api.RoleAdmin, http.MethodPost, "/nodes/{id}/commands", "Send a command", c.order).byCluster(),
+		endpoint(s, api.RoleViewer, http.MethodGet, "/commands", "List commands", c.commands).byCluster(),
+		endpoint(s, api.RoleViewer, http.MethodGet, "/commands/{id}", "Get a command", c.command).byCluster(),
+		endpoint(s, api.RoleAdmin, http.MethodPost, "/cluster-commands", "Send a cluster command", c.orderCluster).byCluster(),
+		endpoint(s, api.RoleViewer, http.MethodGet, "/cluster-commands", "List waiting cluster commands", c.waiting).byCluster(),
+		endpoint(s, api.RoleViewer, http.MethodGet, "/cluster-commands/{id}", "Get a cluster command", c.clusterCommand).byCluster(),
+		endpoint(s, api.RoleAdmin, http.MethodGet, "/audit", "Read the audit log", c.audit),
 	}
 }
 
@@ -21,18 +35,68 @@ type orderInput struct {
 	Body api.CommandRequest
 }
 
-func (h *Handler) order(ctx context.Context, in *orderInput) (api.FleetCommand, error) {
-	return h.Fleet.Order(ctx, in.ID, in.Body, callerOf(ctx).name)
+func (c commander) order(ctx context.Context, in *orderInput) (api.FleetCommand, error) {
+	n, err := c.store.Node(ctx, in.ID)
+	if err != nil {
+		return api.FleetCommand{}, err
+	}
+	if !callerOf(ctx).access.May(api.RoleViewer, n.State.Cluster) {
+		return api.FleetCommand{}, problem(http.StatusNotFound, "there is no such node")
+	}
+	if err := permit(ctx, api.RoleAdmin, n.State.Cluster); err != nil {
+		return api.FleetCommand{}, err
+	}
+	return c.fleet.Order(ctx, in.ID, in.Body, callerOf(ctx).name)
 }
 
-func (h *Handler) commands(ctx context.Context, in *OfNode) (api.CommandList, error) {
-	return h.Store.Commands(ctx, in.Node)
+// narrowTo is the clusters that the caller sees, or none for one who sees the whole fleet. The route admits nobody who sees nothing.
+func narrowTo(ctx context.Context) (clusters []string) {
+	access := callerOf(ctx).access
+	for cluster := range access.Clusters {
+		if !access.May(api.RoleViewer, "") && access.May(api.RoleViewer, cluster) {
+			clusters = append(clusters, cluster)
+		}
+	}
+	return clusters
 }
 
-func (h *Handler) command(ctx context.Context, in *ByID) (api.FleetCommand, error) {
-	return h.Store.Command(ctx, in.ID)
+func (c commander) commands(ctx context.Context, in *OfNode) (api.CommandList, error) {
+	return c.store.Commands(ctx, in.Node, narrowTo(ctx)...)
 }
 
-func (h *Handler) audit(ctx context.Context, in *Paging) (api.AuditPage, error) {
-	return h.Store.AuditLog(ctx, in.Before, in.Limit)
+func (c commander) command(ctx context.Context, in *ByID) (api.FleetCommand, error) {
+	return c.store.Command(ctx, in.ID, narrowTo(ctx)...)
+}
+
+func (c commander) orderCluster(ctx context.Context, in *body[api.ClusterCommandRequest]) (api.ClusterCommand, error) {
+	in.Body.Cluster = strings.TrimSpace(in.Body.Cluster)
+	if err := permit(ctx, api.RoleAdmin, in.Body.Cluster); err != nil {
+		return api.ClusterCommand{}, err
+	}
+	return c.fleet.OrderCluster(ctx, in.Body, callerOf(ctx).name)
+}
+
+func (c commander) waiting(ctx context.Context, _ *struct{}) (api.ClusterCommandList, error) {
+	all, err := c.store.ClusterCommands().Waiting(ctx)
+	return api.ClusterCommandList{Commands: slices.DeleteFunc(all, func(waiting api.ClusterCommand) bool {
+		return !callerOf(ctx).access.May(api.RoleViewer, waiting.Cluster)
+	})}, err
+}
+
+type clusterCommandQuery struct {
+	ByID
+	Offset int `query:"offset" minimum:"0" doc:"How many nodes to leave out."`
+	Limit  int `query:"limit" minimum:"0" default:"100" doc:"How many nodes to list. The counts are always of all."`
+}
+
+func (c commander) clusterCommand(ctx context.Context, in *clusterCommandQuery) (api.ClusterCommand, error) {
+	found, err := c.store.ClusterCommands().Get(ctx, in.ID, in.Offset, in.Limit)
+	if err == nil && !callerOf(ctx).access.May(api.RoleViewer, found.Cluster) {
+		return api.ClusterCommand{}, problem(http.StatusNotFound, "there is no such command")
+	}
+	return found, err
+}
+
+func (c commander) audit(ctx context.Context, in *Paging) (api.AuditPage, error) {
+	return c.store.AuditLog(ctx, in.Before, in.Limit)
 }

@@ -68,17 +68,20 @@ func commands(w *world) {
 	w.equal(must(s.Commands(ctx, a)).Commands, []api.FleetCommand{second, first})
 	w.equal([]any{must(s.Waiting(ctx)), len(must(s.HandOut(ctx, b))), len(must(s.Commands(ctx, "")).Commands)}, []any{[]string{a}, 0, 2})
 	for range 2 {
-		w.equal(must(s.HandOut(ctx, a)), []api.Assignment{{ID: first.ID, Command: first.Command}, {ID: second.ID, Command: second.Command}})
+		w.equal(must(s.HandOut(ctx, a, b))[a], []api.Assignment{{ID: first.ID, Command: first.Command}, {ID: second.ID, Command: second.Command}})
 	}
 	w.equal([]api.CommandState{
 		w.tell(b, first.ID, api.Succeeded), w.tell(a, first.ID, "odd"),
 		w.tell(a, first.ID, api.Running, "1", "2"), w.tell(a, first.ID, api.Queued),
 		w.tell(a, first.ID, api.Succeeded), w.tell(a, first.ID, api.Running), w.tell(a, first.ID, api.Faulted),
 	}, []api.CommandState{api.Queued, api.Queued, api.Running, api.Running, api.Succeeded, api.Succeeded, api.Succeeded})
-	w.equal([]any{must(s.Command(ctx, first.ID)).Steps, len(must(s.HandOut(ctx, a)))}, []any{[]string{"1", "2"}, 1})
+	w.equal([]any{must(s.Command(ctx, first.ID)).Steps, len(must(s.HandOut(ctx, a))[a])}, []any{[]string{"1", "2"}, 1})
 	w.is(errorOf(s.Command(ctx, "none")), ErrNotFound)
 	w.equal(must(s.AuditLog(ctx, "", 1)).Entries,
-		[]api.AuditEntry{{Time: w.now(), Actor: "ann", Action: "expand", Target: "a", Detail: "/data by 1 GiB (command " + second.ID + ")"}})
+		[]api.AuditEntry{{
+			Time: w.now(), Actor: "ann", Action: "expand", Target: "a", Detail: "/data by 1 GiB (command " + second.ID + ")",
+			Outcome: &api.AuditOutcome{CommandID: second.ID, NodeID: a, State: api.Queued},
+		}})
 }
 
 func commandDeadlines(w *world) {

@@ -22,6 +22,7 @@ func suite(t *testing.T, database func(*testing.T) Options) {
 		"node series": nodeSeries, "ranges": ranges, "no dip": noDip, "leaving the totals": leavingTotals, "any order": anyOrder,
 		"events": events, "retention": retention, "long absence": longAbsence,
 		"commands": commands, "command deadlines": commandDeadlines, "command keys": commandKeys,
+		"cluster commands": clusterOutcomes, "command scope": commandScope, "audit outcomes": auditOutcomes,
 		"tokens": tokens, "audit": auditLog, "documents": documents, "fencing": fencing, "handover": handover,
 		"controls": controls, "rounds": rounds, "decisions": decisions, "load series": loadSeries, "load retention": loadRetention,
 	} {

@@ -12,6 +12,9 @@ const (
 	ConditionAboutToFill = "about-to-fill"
 )
 
+// ConditionNearlyFull is the server's warning for a mount that is in no danger yet.
+const ConditionNearlyFull = "nearly-full"
+
 const (
 	// DefaultFullWithin is the time to full from which a mount that cannot grow is about to fill.
 	DefaultFullWithin = time.Hour
@@ -22,6 +25,8 @@ const (
 	nearlyFullBelow = GiB
 	// nearlyFull is a share, of bytes or of inodes.
 	nearlyFull = 0.99
+	// warnFromPercent is far above any usual trigger: a mount that merely fills is left to its agent.
+	warnFromPercent = 97
 )
 
 // Outlook holds the one rule for when a mount is in danger. The agent and the server both use it.
@@ -54,10 +59,13 @@ func (c Condition) isTransientFault() bool {
 	}, c.Name)
 }
 
+// CurePaused is the cure for a mount that is paused.
+const CurePaused = "resume it, on the dashboard or with agentctl"
+
 // Blocker is what keeps the mount from growing, if anything does.
 func (o Outlook) Blocker() (Condition, bool) {
 	if o.Mount.Paused {
-		return Condition{Name: "paused", Cure: "resume it, on the dashboard or with agentctl"}, true
+		return Condition{Name: "paused", Cure: CurePaused}, true
 	}
 	observed := func(c Condition) bool { return c.Name == "would-grow" }
 	for _, blocks := range []func(Condition) bool{Condition.IsFault, observed, Condition.isTransientFault} {
@@ -104,8 +112,26 @@ func (o Outlook) Danger() (Condition, bool) {
 	default:
 		return Condition{}, false
 	}
-	if c.Cause = o.Mount.Path + " " + c.Cause; blocked {
+	return o.explain(c), true
+}
+
+// NearlyFull is the mount's condition nearly-full, if it deserves that. It is for a mount without a Danger.
+func (o Outlook) NearlyFull() (Condition, bool) {
+	u := o.Mount.Usage
+	if u == nil || u.Size <= 0 || u.Percent() < warnFromPercent {
+		return Condition{}, false
+	}
+	return o.explain(Condition{
+		Name: ConditionNearlyFull, Severity: Warning, Cause: fmt.Sprintf("is %d%% full, with %s free", int(u.Percent()), u.Size-u.Used),
+		Cure: "unless a growth is under way, expand it or free space, and lower its max_used so that it grows earlier",
+	}), true
+}
+
+// explain names the mount, and what keeps it from growing.
+func (o Outlook) explain(c Condition) Condition {
+	c.Cause = o.Mount.Path + " " + c.Cause
+	if blocker, blocked := o.Blocker(); blocked {
 		c.Cause, c.Cure = fmt.Sprintf("%s, and cannot grow (%s)", c.Cause, blocker.Name), blocker.Cure
 	}
-	return c, true
+	return c
 }

@@ -35,7 +35,7 @@ type Node struct {
 	// Spare is the paid space that present use does not need.
 	Spare            Size    `json:"spare_bytes"`
 	SpareMonthlyCost float64 `json:"spare_monthly_cost_usd"`
-	// Severity is the worst of Conditions, which are names, worst first. They include "silent" and "paused".
+	// Severity is the worst of Conditions, which are names, worst first. They include "silent", "paused" and "nearly-full".
 	Severity   Severity `json:"severity"`
 	Conditions []string `json:"conditions"`
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -23,20 +25,32 @@ const (
 func fleetExpandCommand() *cli.Command {
 	return &cli.Command{
 		Name: "expand", Usage: "grow a node's mount now, within the node's own limits",
-		ArgsUsage: "NODE [PATH] (--by SIZE | --to SIZE)", Flags: expandFlags(),
+		ArgsUsage: "NODE [PATH] (--by SIZE | --to SIZE)",
+		Flags: append(expandFlags(),
+			&cli.BoolFlag{Name: "over-budget", Usage: "expand even past a budget; the audit log notes it", DisableDefaultText: true}),
 		Action: withServer(func(c *cli.Context, server *api.Server, out io.Writer) error {
 			if _, _, err := expandSizes(c); err != nil {
 				return err
 			}
-			return order(c, server, out, api.CommandRequest{Verb: api.Expand, By: c.String("by"), To: c.String("to"), DryRun: c.Bool("dry-run")})
+			err := order(c, server, out, api.CommandRequest{
+				Verb: api.Expand, By: c.String("by"), To: c.String("to"), DryRun: c.Bool("dry-run"), OverBudget: c.Bool("over-budget"),
+			})
+			if refusal, ok := errors.AsType[*api.Refusal](err); ok && refusal.Status == http.StatusPaymentRequired {
+				return fmt.Errorf("%s; to expand anyway, add --over-budget", refusal.Detail)
+			}
+			return err
 		}),
 	}
 }
 
 func fleetSwitchCommand(verb api.Verb, usage string) *cli.Command {
 	return &cli.Command{
-		Name: string(verb), Usage: usage, ArgsUsage: "NODE [PATH]",
+		Name: string(verb), Usage: usage, ArgsUsage: "(NODE | --cluster NAME) [PATH]",
+		Flags: []cli.Flag{&cli.StringFlag{Name: "cluster", Usage: "every node of this `CLUSTER`, with an outcome for each"}},
 		Action: withServer(func(c *cli.Context, server *api.Server, out io.Writer) error {
+			if c.IsSet("cluster") {
+				return orderCluster(c, server, out, verb)
+			}
 			return order(c, server, out, api.CommandRequest{Verb: verb})
 		}),
 	}
@@ -79,8 +93,58 @@ func order(c *cli.Context, server *api.Server, out io.Writer, request api.Comman
 	return err
 }
 
+// orderCluster queues a command for a cluster, and waits for each node's outcome. Progress goes to standard error.
+func orderCluster(c *cli.Context, server *api.Server, out io.Writer, verb api.Verb) error {
+	request := api.ClusterCommandRequest{Key: rand.Text(), Cluster: c.String("cluster"), Verb: verb, Path: c.Args().First()}
+	if c.NArg() > 1 || c.Args().Present() && !strings.HasPrefix(request.Path, "/") {
+		return usageError(c, errors.New("with --cluster, give no node, and at most a mount's path"), false)
+	}
+	cmd, err := retryOrder(func() (api.ClusterCommand, error) { return server.OrderCluster(c.Context, request) })
+	id, start := cmd.ID, time.Now()
+	read := func(nodes int) {
+		cmd, err = retryOrder(func() (api.ClusterCommand, error) { return server.ClusterCommand(c.Context, id, nodes) })
+	}
+	for shown, shownAt := "", start; err == nil && !cmd.State.Ended(); read(0) {
+		if cmd.Message != shown && time.Since(shownAt) > time.Second {
+			shown, shownAt = cmd.Message, time.Now()
+			printStep(c.App.ErrWriter, start, fmt.Sprintf("%s; silent nodes have until %s", shown, cmd.Expires.Local().Format(time.TimeOnly)))
+		}
+		time.Sleep(followEvery)
+	}
+	if err == nil {
+		read(cmd.Total)
+	}
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") {
+		err = printJSON(c, cmd)
+	} else {
+		err = printOutcomes(out, cmd)
+	}
+	if cmd.State != api.Succeeded {
+		return fmt.Errorf("not every node of %s took the %s (%s): it is safe to repeat", cmd.Cluster, verb, cmd.Message)
+	}
+	return err
+}
+
+// printOutcomes puts the nodes in trouble last, where a long list ends on the screen.
+func printOutcomes(out io.Writer, cmd api.ClusterCommand) error {
+	missed := min(len(cmd.Nodes), cmd.Total-cmd.Counts[api.Succeeded]-cmd.Counts[api.Skipped])
+	t := newTable(out)
+	fmt.Fprintln(t, "NODE\tOUTCOME\tMESSAGE")
+	for _, n := range slices.Concat(cmd.Nodes[missed:], cmd.Nodes[:missed]) {
+		fmt.Fprintf(t, "%s\t%s\t%s\n", n.Node, n.State, strings.ReplaceAll(n.Message, "\n", "; "))
+	}
+	if err := t.Flush(); err != nil || cmd.State != api.Succeeded {
+		return err
+	}
+	_, err := fmt.Fprintf(out, "Cluster %s: %s.\n", cmd.Cluster, cmd.Message)
+	return err
+}
+
 // retryOrder retries through a restart of the server. The request's key makes a repeated order harmless.
-func retryOrder(call func() (api.FleetCommand, error)) (api.FleetCommand, error) {
+func retryOrder[T any](call func() (T, error)) (T, error) {
 	for deadline := time.Now().Add(followTimeout); ; time.Sleep(time.Second) {
 		cmd, err := call()
 		if status := api.StatusOf(err); err == nil ||
