@@ -150,17 +150,27 @@ interface CommandRequest {
   by?: string;
   to?: string;
   dry_run?: boolean;
+  over_budget?: boolean;
 }
 
 interface FleetCommand {
   id: string;
+  node_id: string;
+  node: string;
   command: { verb: string; path: string; by_bytes?: number; to_bytes?: number; dry_run?: boolean };
   actor: string;
   created: string;
   expires: string;
-  state: "queued" | "running" | "succeeded" | "failed" | "expired" | "lost";
+  state: "queued" | "running" | "succeeded" | "failed" | "expired" | "lost" | "skipped";
   steps: List<string>;
   message: string;
+}
+
+interface ClusterCommand extends Pick<FleetCommand, "id" | "command" | "actor" | "created" | "expires" | "state" | "message"> {
+  cluster: string;
+  counts: Partial<Record<FleetCommand["state"], number>>;
+  nodes: List<FleetCommand>;
+  total: number;
 }
 
 interface Alert {
@@ -206,8 +216,17 @@ interface OrphanSet {
   note: string;
 }
 
+interface AuditEntry {
+  time: string;
+  actor: string;
+  action: string;
+  target: string;
+  detail: string;
+  outcome?: { command_id: string; cluster?: string; node_id?: string; state: FleetCommand["state"] | "unknown"; message: string };
+}
+
 interface AuditPage {
-  entries: List<{ time: string; actor: string; action: string; target: string; detail: string }>;
+  entries: List<AuditEntry>;
   next: string;
 }
 

@@ -49,23 +49,12 @@ func (c commander) order(ctx context.Context, in *orderInput) (api.FleetCommand,
 	return c.fleet.Order(ctx, in.ID, in.Body, callerOf(ctx).name)
 }
 
-// narrowTo is the clusters that the caller sees, or none for one who sees the whole fleet. The route admits nobody who sees nothing.
-func narrowTo(ctx context.Context) (clusters []string) {
-	access := callerOf(ctx).access
-	for cluster := range access.Clusters {
-		if !access.May(api.RoleViewer, "") && access.May(api.RoleViewer, cluster) {
-			clusters = append(clusters, cluster)
-		}
-	}
-	return clusters
-}
-
 func (c commander) commands(ctx context.Context, in *OfNode) (api.CommandList, error) {
-	return c.store.Commands(ctx, in.Node, narrowTo(ctx)...)
+	return c.store.Commands(ctx, in.Node, callerOf(ctx).access.Scope(api.RoleViewer)...)
 }
 
 func (c commander) command(ctx context.Context, in *ByID) (api.FleetCommand, error) {
-	return c.store.Command(ctx, in.ID, narrowTo(ctx)...)
+	return c.store.Command(ctx, in.ID, callerOf(ctx).access.Scope(api.RoleViewer)...)
 }
 
 func (c commander) orderCluster(ctx context.Context, in *body[api.ClusterCommandRequest]) (api.ClusterCommand, error) {

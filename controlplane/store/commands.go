@@ -128,7 +128,7 @@ func (s *Store) CreateCommand(ctx context.Context, o Order, notes ...string) (ap
 	})
 }
 
-// Command reads one command, if its node is now in one of the clusters. None means any command.
+// Command reads one command, if its node is now in one of the clusters, which are an api.Scope.
 func (s *Store) Command(ctx context.Context, id string, clusters ...string) (api.FleetCommand, error) {
 	list, err := s.commands(ctx, clusters, "id = $1", id)
 	if len(list.Commands) == 0 {
@@ -137,7 +137,7 @@ func (s *Store) Command(ctx context.Context, id string, clusters ...string) (api
 	return list.Commands[0], nil
 }
 
-// Commands is the newest 100 of a node, or with an empty ID of all nodes. Clusters, if any, narrow it to the nodes now in them.
+// Commands is the newest 100 of a node, or with an empty ID of all nodes, in the same scope as Command.
 func (s *Store) Commands(ctx context.Context, nodeID string, clusters ...string) (api.CommandList, error) {
 	if nodeID == "" {
 		return s.commands(ctx, clusters, "TRUE")
@@ -145,9 +145,9 @@ func (s *Store) Commands(ctx context.Context, nodeID string, clusters ...string)
 	return s.commands(ctx, clusters, "node = $1", nodeID)
 }
 
-func (s *Store) commands(ctx context.Context, clusters []string, condition string, args ...any) (api.CommandList, error) {
-	if len(clusters) > 0 {
-		args = append(args, clusters)
+func (s *Store) commands(ctx context.Context, clusters api.Scope, condition string, args ...any) (api.CommandList, error) {
+	if clusters != nil {
+		args = append(args, []string(clusters))
 		condition += fmt.Sprintf(" AND EXISTS (SELECT 1 FROM nodes WHERE nodes.id = node AND nodes.cluster = ANY($%d))", len(args))
 	}
 	all, err := withExpiry(ctx, s, func(t tx, now time.Time) ([]api.FleetCommand, error) {

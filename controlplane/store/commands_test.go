@@ -57,6 +57,7 @@ func commandScope(w *world) {
 	w.equal([]any{must(s.Commands(ctx, "", "etl", "ml")).Commands, must(s.Command(ctx, mine.ID, "etl"))}, []any{[]api.FleetCommand{mine}, mine})
 	w.equal(len(must(s.Commands(ctx, theirs.NodeID, "etl")).Commands), 0)
 	w.is(errorOf(s.Command(ctx, theirs.ID, "etl")), ErrNotFound)
+	w.is(errorOf(s.Command(ctx, theirs.ID, api.Scope{}...)), ErrNotFound)
 }
 
 func (w *world) outcomes() (states []api.CommandState) {

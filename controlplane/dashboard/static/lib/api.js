@@ -18,6 +18,10 @@ export class Refusal extends Error {
 export const isAdmin = document.body.dataset.role === "admin";
 
 let skew = 0;
+let answered = 0;
+
+/** How many calls the server has answered. If it has risen since a failure, the server is back. */
+export const answers = () => answered;
 
 /** The server's time in Unix seconds, so that a browser's wrong clock shifts no range and ages no node. */
 export const now = () => Date.now() / 1000 + skew;
@@ -52,12 +56,14 @@ async function call(method, route, body, seconds) {
     });
     text = await reply.text();
   } catch {
-    throw new Refusal(0, "The server cannot be reached");
+    // A read is tried again, and its message goes with that. That of a change stays on the page, and has to stay true.
+    throw new Refusal(0, method === "GET" ? "The server cannot be reached" : `The server did not answer at ${new Date(now() * 1000).toLocaleTimeString("en-GB")}`);
   }
   const offset = (Date.parse(reply.headers.get("Date") ?? "") - Date.now()) / 1000;
   skew = Math.abs(offset) > 3 ? offset : 0; // the header has whole seconds
   if (reply.status === 401) throw new Refusal(401, "Your session has ended");
   if (!reply.ok) throw new Refusal(reply.status, detailOf(text) || `The server answered ${reply.status}`);
+  answered++;
   return text ? JSON.parse(text) : null;
 }
 

@@ -1,6 +1,7 @@
 // One mount of a node: its figures, chart, growths, shrinks and volumes.
-import { isAdmin, withQuery } from "./api.js";
-import { expand, Order } from "./commands.js";
+import { mayAdmin } from "./access.js";
+import { now, withQuery } from "./api.js";
+import { commandView, expand, Order, underWay } from "./commands.js";
 import { h } from "./dom.js";
 import { bytes, count, duration, money, none, percent, rate, took, unix } from "./format.js";
 import { go, param, redraw } from "./page.js";
@@ -16,6 +17,8 @@ import { layout, spareFigure, volumes } from "./volumes.js";
 
 const fewGrowths = 5;
 const stepColours = 8;
+/** How long a pause or a resume that did not work stays in sight, in seconds. */
+const showFailureFor = 3600;
 
 /** @type {Map<string, Chart>} */
 const charts = new Map();
@@ -36,10 +39,23 @@ const change = (e) => `${bytes(e.from_bytes ?? 0)} → ${bytes(e.to_bytes ?? 0)}
 /** @param {FleetEvent} e */
 const stepTimes = (e) => (e.steps ?? []).map((s) => `${s.name} ${took(s.seconds)}`).join(", ");
 
-/** @param {NodeDetail} detail @param {MountData} data */
-export function mountView({ node }, data) {
+/**
+ * The commands that a mount shows, whoever sent them: those under way, and the last pause or resume if it lately failed.
+ * @param {Mount} mount @param {FleetCommand[]} commands newest first
+ */
+function outstanding(mount, commands) {
+  const own = commands.filter(({ command: c }) => !c.dry_run && (!c.path || c.path === mount.path));
+  const last = own.find((c) => c.command.verb !== "expand");
+  const missed = (/** @type {FleetCommand} */ c) =>
+    c === last && c.state !== "succeeded" && mount.paused !== (c.command.verb === "pause") && now() - unix(c.expires) < showFailureFor;
+  return own.filter((c) => underWay(c) || missed(c));
+}
+
+/** @param {NodeDetail} detail @param {MountData} data @param {FleetCommand[]} [commands] the node's, newest first */
+export function mountView({ node }, data, commands = []) {
   const { mount } = data;
   const order = orders.get(mount.path);
+  const others = outstanding(mount, commands).filter((c) => c.id !== order?.command?.id);
   return h("section.card.mount", { key: mount.path, "aria-label": `Mount ${mount.path}` },
     h("header", null,
       h("div.titles", null,
@@ -47,19 +63,20 @@ export function mountView({ node }, data) {
         h("span.muted", null, [mount.filesystem, mount.vg ? `${mount.vg}/${mount.lv}` : mount.device, ...layout(mount), mount.adopted && "adopted"].filter(Boolean).join(" · ")),
         mount.paused && badge("warning", "paused"),
         mount.activity && badge("info", mount.activity)),
-      isAdmin && node.presence !== "ended" && controls(node, mount)),
-    h("div.inset", { role: "status" }, order?.view()),
+      mayAdmin(node.cluster) && node.presence !== "ended" && controls(node, mount, others)),
+    h("div.inset.stack", { role: "status" }, order?.view(), others.map(commandView)),
     figures(node, mount),
     chart(node, data),
     h("div.split", null, growths(node, data), volumes(mount)));
 }
 
-/** @param {FleetNode} node @param {Mount} mount */
-function controls(node, mount) {
-  const busy = !!orders.get(mount.path)?.busy;
+/** @param {FleetNode} node @param {Mount} mount @param {FleetCommand[]} others */
+function controls(node, mount, others) {
+  const verb = mount.paused ? "resume" : "pause";
+  const busy = !!orders.get(mount.path)?.busy || others.some((c) => underWay(c) && c.command.verb === verb);
   const toggle = async () => {
     if (busy) return;
-    const order = new Order(node.id, { verb: mount.paused ? "resume" : "pause", path: mount.path });
+    const order = new Order(node.id, { verb, path: mount.path });
     orders.set(mount.path, order);
     await order.run(redraw);
     if (order.succeeded) setTimeout(() => orders.get(mount.path) === order && orders.delete(mount.path), 6000);

@@ -65,7 +65,7 @@ export const select = (value, choose, options, props) =>
  */
 export function filter(name, label, all, values) {
   const options = [...new Set([...(values ?? []), param(name)])].filter(Boolean).map((v) => [v, v]);
-  return select(param(name), (v) => go({ [name]: v, page: null, before: null }), [["", all], ...options], { name, "aria-label": label });
+  return select(param(name), (v) => go({ [name]: v, page: null, before: null, command: null }), [["", all], ...options], { name, "aria-label": label });
 }
 
 /** Text to paste elsewhere. Browsers offer the clipboard only over HTTPS and on loopback. @param {string} what @param {string} text */

@@ -1,7 +1,7 @@
 import { get, now } from "../lib/api.js";
+import { noNodes } from "../lib/cluster.js";
 import { eventColumns, eventKey } from "../lib/columns.js";
 import { h } from "../lib/dom.js";
-import { firstNode } from "../lib/enrol.js";
 import { go, param, start } from "../lib/page.js";
 import { empty, filter, heading, select } from "../lib/parts.js";
 import { logPager, table } from "../lib/table.js";
@@ -40,6 +40,6 @@ start(load, ({ page, fleet, filtered }) => {
     events.length ? h("div.card", null, table("Events", [time, kind, node, path, message, took], events, eventKey), logPager(page.next))
       : filtered ? h("div.card", null, empty("No event matches", h("a", { href: "/events" }, "Show all events")))
         : fleet.total ? h("div.card", null, empty("No events yet", "Each growth, shrink, failure, pause and recovery on a node is listed here."))
-          : firstNode(),
+          : noNodes(),
   ];
 });

@@ -1,7 +1,7 @@
 import { get, withQuery } from "../lib/api.js";
+import { clusterCommandsView, clusterControls, loadClusterCommands, noNodes } from "../lib/cluster.js";
 import { nodeColumns } from "../lib/columns.js";
 import { h } from "../lib/dom.js";
-import { firstNode } from "../lib/enrol.js";
 import { bytes, change, count, money, number, percent, sentence } from "../lib/format.js";
 import { param, start } from "../lib/page.js";
 import { badge, bar, card, figure, filter, heading, nodeLink, notice, since } from "../lib/parts.js";
@@ -14,26 +14,28 @@ const fewAlerts = 4;
 
 async function load() {
   const cluster = param("cluster");
-  const [fleet, alerts, filling] = await Promise.all([
+  const [fleet, alerts, filling, commands] = await Promise.all([
     loadSpan(({ from, to }) => /** @type {Promise<Fleet>} */ (get("fleet", { from, to, cluster })), (f) => [beginning(f.series, f.series.used_bytes)]),
     /** @type {Promise<AlertList>} */ (get("alerts")),
     /** @type {Promise<NodePage>} */ (get("nodes", { cluster, presence: "live", sort: "time_to_full", order: "asc", per_page: 5 })),
+    loadClusterCommands(),
   ]);
-  return { fleet, alerts, filling: (filling.nodes ?? []).filter((n) => n.seconds_to_full != null) };
+  return { cluster, fleet, alerts, commands, filling: (filling.nodes ?? []).filter((n) => n.seconds_to_full != null) };
 }
 
 /** @param {import("../lib/api.js").Query} [query] */
 const nodesLink = (query) => withQuery("/nodes", { cluster: param("cluster"), ...query });
 
-start(load, ({ fleet, alerts, filling }) => {
+start(load, ({ cluster, fleet, alerts, commands, filling }) => {
   if (!fleet.live && !fleet.silent && !fleet.ended && !param("cluster")) {
-    return [heading("Fleet", "No nodes yet"), firstNode(), (alerts.total > 0 || alerts.delivery_error) && alertCard(alerts)];
+    return [heading("Fleet", "No nodes yet"), noNodes(), (alerts.total > 0 || alerts.delivery_error) && alertCard(alerts)];
   }
   const { name, status, fullest, size, rate: fillRate, full } = nodeColumns;
   const nodes = (/** @type {string} */ label, /** @type {FleetNode[]} */ rows) => table(label, [name, status, fullest, size, fillRate, full], rows, (n) => n.id);
   const attention = fleet.attention ?? [];
   return [
-    heading("Fleet", census(fleet), filter("cluster", "Cluster", "All clusters", fleet.clusters), rangePicker()),
+    heading("Fleet", census(fleet), filter("cluster", "Cluster", "All clusters", fleet.clusters), clusterControls(cluster, fleet), rangePicker()),
+    clusterCommandsView(commands),
     figures(fleet),
     h("div.columns", null,
       h("div.stack", null,

@@ -1,9 +1,10 @@
-import { get, isAdmin, send, withQuery } from "../lib/api.js";
+import { mayAdmin } from "../lib/access.js";
+import { get, send, withQuery } from "../lib/api.js";
 import { eventColumns, eventKey } from "../lib/columns.js";
-import { commandTones } from "../lib/commands.js";
+import { commandText, commandTones, commandView, getLinked, linkedCard } from "../lib/commands.js";
 import { confirmThen } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
-import { ago, bytes, unix } from "../lib/format.js";
+import { ago, unix } from "../lib/format.js";
 import { mountView } from "../lib/mount.js";
 import { start } from "../lib/page.js";
 import { at, badge, card, condition, empty, heading, notice, simulated, since } from "../lib/parts.js";
@@ -29,15 +30,16 @@ async function load() {
     ]);
     return { mount, series, growths, shrinks };
   }));
-  const [mounts, events, commands] = await Promise.all([
+  const [mounts, events, commands, linked] = await Promise.all([
     loadSpan(loadMounts, (all) => all.map((m) => beginning(m.series, m.series.used_bytes))),
     /** @type {Promise<EventPage>} */ (get("events", { node, limit: recent })),
     /** @type {Promise<{commands: List<FleetCommand>}>} */ (get("commands", { node })),
+    /** @type {Promise<FleetCommand | null | undefined>} */ (getLinked("commands")),
   ]);
-  return { detail, mounts, events: events.events ?? [], commands: (commands.commands ?? []).slice(0, recent) };
+  return { detail, mounts, events: events.events ?? [], commands: commands.commands ?? [], linked: linked && linked.node_id !== node ? null : linked };
 }
 
-start(load, ({ detail, mounts, events, commands }) => {
+start(load, ({ detail, mounts, events, commands, linked }) => {
   const { node } = detail;
   const { time, kind, path, message, took } = eventColumns;
   document.title = `${node.name}${node.simulated ? " (simulated)" : ""} · Highwater`;
@@ -48,15 +50,16 @@ start(load, ({ detail, mounts, events, commands }) => {
         detail.observe_only && badge("info", "observes only"),
         node.simulated && simulated())],
       facts(node), mounts.length > 0 && rangePicker()),
+    linked !== undefined && linkedCard("Command", linked && h("div.inset", null, commandView(linked))),
     conditions(detail),
-    mounts.map((data) => mountView(detail, data)),
+    mounts.map((data) => mountView(detail, data, commands)),
     !mounts.length && h("div.card", null, empty("This node watches no mount",
       ["On the node, ", h("code", null, "agentctl init /data"), " makes one, and ", h("code", null, "agentctl adopt PATH"), " watches a logical volume that exists."])),
     card("Recent events", h("a", { href: withQuery("/events", { node: node.id }) }, "All events of this node"),
       events.length ? table("Recent events", [time, kind, path, message, took], events, eventKey) : h("p.nothing", null, "Nothing has happened on this node yet.")),
     card("Recent commands", null,
-      commands.length ? table("Recent commands", commandColumns, commands, (c) => c.id) : h("p.nothing", null, "Nobody has sent this node a command.")),
-    isAdmin && h("p.farewell", null, h("button.quiet.grave", { name: "remove", onclick: () => remove(node) }, "Remove this node…")),
+      commands.length ? table("Recent commands", commandColumns, commands.slice(0, recent), (c) => c.id) : h("p.nothing", null, "Nobody has sent this node a command.")),
+    mayAdmin(node.cluster) && h("p.farewell", null, h("button.quiet.grave", { name: "remove", onclick: () => remove(node) }, "Remove this node…")),
   ];
 });
 
@@ -85,10 +88,7 @@ function conditions({ node, conditions: own, mounts }) {
 const commandColumns = [
   { label: "Time", kind: "tight title", cell: (c) => at(c.created) },
   { label: "State", kind: "tight status", cell: (c) => badge(commandTones[c.state], c.state) },
-  {
-    label: "Command", kind: "subject",
-    cell: ({ command: c }) => [c.verb, c.path, c.by_bytes && `by ${bytes(c.by_bytes)}`, c.to_bytes && `to ${bytes(c.to_bytes)}`, c.dry_run && "(dry run)"].filter(Boolean).join(" "),
-  },
+  { label: "Command", kind: "subject", cell: (c) => commandText(c.command) },
   { label: "By", kind: "subject", cell: (c) => c.actor },
   { label: "Result", kind: "prose", cell: (c) => c.message || c.steps?.at(-1) },
 ];

@@ -1,11 +1,11 @@
 import { get } from "../lib/api.js";
 import { nodeColumns } from "../lib/columns.js";
+import { noNodes } from "../lib/cluster.js";
 import { h, instead, withValue } from "../lib/dom.js";
-import { firstNode } from "../lib/enrol.js";
-import { count, number } from "../lib/format.js";
+import { count } from "../lib/format.js";
 import { go, param, start } from "../lib/page.js";
 import { empty, filter, heading, select } from "../lib/parts.js";
-import { table, turn } from "../lib/table.js";
+import { pager, table, turn } from "../lib/table.js";
 
 /** @type {import("../lib/table.js").Column<FleetNode>[]} */
 const columns = Object.values(nodeColumns);
@@ -30,27 +30,24 @@ start(load, ({ page, filtered }) => {
     heading("Nodes", h("span", { role: "status" }, filtered ? `${count(page.total, "node")} found` : count(page.total, "node"))),
     h("form.toolbar", { role: "search", onsubmit: instead(() => {}) },
       h("input", {
-        type: "search", name: "q", value: param("q"), placeholder: "Name, instance, cluster or mount", "aria-label": "Search nodes", autocomplete: "off",
+        type: "search", name: "q", value: param("q"), placeholder: "Name, instance, cluster, mount or volume", "aria-label": "Search nodes", autocomplete: "off",
+        maxlength: 1000, // what is pasted has to fit in a URL
         oninput: withValue((q) => go({ q, page: null }, { typing: true })),
       }),
       filter("cluster", "Cluster", "All clusters", page.clusters),
       filter("condition", "Condition", "Any condition", page.conditions),
       filter("presence", "Presence", "Live and silent", ["live", "silent", "ended"])),
-    !page.total && !filtered ? firstNode() : h("div.card", null,
-      nodes.length ? [table("Nodes", columns, nodes, (n) => n.id, sorted()), pager(page)]
+    !page.total && !filtered ? noNodes() : h("div.card", null,
+      nodes.length ? [table("Nodes", columns, nodes, (n) => n.id, sorted()), paging(page)]
         : page.total ? empty("The list ends before this page", turn("Go to the first page", { page: null }))
           : empty("No node matches", "Ended nodes show only when you choose that presence.", clear)),
   ];
 });
 
 /** @param {NodePage} page */
-function pager({ page, per_page: per, total }) {
+function paging({ page, per_page: per, total }) {
   const sizes = [...new Set([25, 50, 100, 500, per])].sort((a, b) => a - b).map((n) => [String(n), `${n} a page`]);
-  return h("nav.pager", { "aria-label": "Paging" },
-    h("span.muted", null, `${number((page - 1) * per + 1)}–${number(Math.min(total, page * per))} of ${number(total)}`),
-    select(String(per), (n) => go({ per_page: n, page: null }), sizes, { "aria-label": "Nodes on a page" }),
-    turn("Previous", page > 1 && { page: page - 1 }),
-    turn("Next", page * per < total && { page: page + 1 }));
+  return pager(page, per, total, select(String(per), (n) => go({ per_page: n, page: null }), sizes, { "aria-label": "Nodes on a page" }));
 }
 
 addEventListener("keydown", (e) => {
