@@ -18,10 +18,10 @@ const callTimeout = 15 * time.Second
 // Client calls EC2 for the instance that it runs on. It never retries: after a lost reply only the
 // caller knows whether a call is safe to repeat.
 type Client struct {
-	ec2         actions
-	imds        *imds.Client
-	credentials aws.CredentialsProvider
-	observe     func(action string, failure Kind)
+	ec2     actions
+	imds    *imds.Client
+	config  aws.Config
+	observe func(action string, failure Kind)
 
 	instance   atomic.Pointer[Instance]
 	hibernates atomic.Pointer[bool]
@@ -31,10 +31,10 @@ type Client struct {
 // New makes no call. observe is told of every EC2 call, with an empty failure if it worked.
 func New(cfg aws.Config, observe func(action string, failure Kind)) *Client {
 	return &Client{
-		ec2:         newActions(cfg),
-		imds:        imds.NewFromConfig(cfg, func(o *imds.Options) { o.Retryer, o.EnableFallback = aws.NopRetryer{}, aws.FalseTernary }),
-		credentials: cfg.Credentials,
-		observe:     observe,
+		ec2:     newActions(cfg),
+		imds:    imds.NewFromConfig(cfg, func(o *imds.Options) { o.Retryer, o.EnableFallback = aws.NopRetryer{}, aws.FalseTernary }),
+		config:  cfg,
+		observe: observe,
 	}
 }
 
@@ -49,7 +49,7 @@ func call[In, Out any](ctx context.Context, c *Client, action string,
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	// Asked for first, so that a request that was never sent is not mistaken for one whose reply was lost.
-	if _, err := c.credentials.Retrieve(ctx); err != nil {
+	if _, err := c.config.Credentials.Retrieve(ctx); err != nil {
 		return nil, &Error{action, NoCredentials, err}
 	}
 	out, err := do(ctx, input(self), func(o *ec2.Options) { o.Region = self.Region })
@@ -59,7 +59,7 @@ func call[In, Out any](ctx context.Context, c *Client, action string,
 	}
 	kind := classify(err)
 	c.observe(action, kind)
-	if cache, ok := c.credentials.(*aws.CredentialsCache); ok && kind == NoCredentials {
+	if cache, ok := c.config.Credentials.(*aws.CredentialsCache); ok && kind == NoCredentials {
 		cache.Invalidate()
 	}
 	return nil, &Error{action, kind, err}

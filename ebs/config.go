@@ -54,7 +54,7 @@ func LoadNodeConfig(ctx context.Context) (aws.Config, error) {
 func (c *Client) CredentialSource(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	found, err := c.credentials.Retrieve(ctx)
+	found, err := c.config.Credentials.Retrieve(ctx)
 	if err != nil {
 		return "", &Error{"credentials", NoCredentials, err}
 	}

@@ -61,7 +61,7 @@ func Run(ctx context.Context, version string, paths Paths) error {
 		return err
 	}
 	defer lock.Close()
-	options, err := wire(ctx, log, paths)
+	options, cloud, err := wire(ctx, log, paths)
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func Run(ctx context.Context, version string, paths Paths) error {
 			stop()
 		}
 	}()
-	reports := &reporting{agent: a, storage: paths.ledger("uplink")}
+	reports := &reporting{agent: a, cloud: cloud, storage: paths.ledger("uplink")}
 	reports.follow(ctx, s.Server)
 	defer reports.sendFinal(ctx)
 	log.Info().Msgf("highwater-agent %s has started", version)
@@ -126,10 +126,10 @@ func claim(runDir string) (*flock.Flock, error) {
 	return lock, nil
 }
 
-func wire(ctx context.Context, log zerolog.Logger, paths Paths) (agent.Options, error) {
+func wire(ctx context.Context, log zerolog.Logger, paths Paths) (agent.Options, *ebs.Client, error) {
 	aws, err := ebs.LoadNodeConfig(ctx)
 	if err != nil {
-		return agent.Options{}, err
+		return agent.Options{}, nil, err
 	}
 	_ = os.MkdirAll(paths.State, 0o700) // on a full disk the state lives in memory, and a condition says so
 	node := &lvm.Node{
@@ -139,16 +139,16 @@ func wire(ctx context.Context, log zerolog.Logger, paths Paths) (agent.Options, 
 		},
 	}
 	metrics := agent.NewMetrics()
+	cloud := ebs.New(aws, func(action string, failure ebs.Kind) {
+		metrics.ObserveCall(action, failure)
+		log.Debug().Msgf("called %s %s", action, failure)
+	})
 	return agent.Options{
-		Cloud: ebs.New(aws, func(action string, failure ebs.Kind) {
-			metrics.ObserveCall(action, failure)
-			log.Debug().Msgf("called %s %s", action, failure)
-		}),
-		Block: node, OtherAutoscaler: checkOtherAutoscaler,
+		Cloud: cloud, Block: node, OtherAutoscaler: checkOtherAutoscaler,
 		Freezer: &lvm.Freezer{Node: node, StateDir: paths.State, Holds: lvm.HoldsIn(paths.Run)},
 		Record:  paths.ledger("state"), History: paths.ledger("history"), Metrics: metrics, Log: log,
 		Alive: func(summary string) { notify(systemd.SdNotifyWatchdog + "\nSTATUS=" + summary) },
-	}, nil
+	}, cloud, nil
 }
 
 // notify does nothing outside systemd. Under it, a message that is lost ends in a restart.

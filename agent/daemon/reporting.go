@@ -10,6 +10,7 @@ import (
 	"highwater/agent/settings"
 	"highwater/agent/state"
 	"highwater/agent/uplink"
+	"highwater/ebs"
 	"highwater/internal/api"
 )
 
@@ -18,6 +19,7 @@ const finalReportTimeout = 3 * time.Second
 // reporting runs the uplink as the server settings say. Its failures only raise a condition.
 type reporting struct {
 	agent   *agent.Agent
+	cloud   *ebs.Client
 	storage state.Storage
 	uplink  *uplink.Uplink
 	link    uplink.Link
@@ -42,7 +44,7 @@ func (r *reporting) follow(ctx context.Context, s settings.Server) {
 		r.agent.NoteServer("server-unreachable", err.Error(), "fix that, and reload")
 		return
 	}
-	r.link = uplink.Link{Server: s, As: func(token string) uplink.Server { return client.As(token) }}
+	r.link = uplink.Link{Server: s, As: func(token string) uplink.Server { return client.As(token) }, Prove: r.cloud.ProveIdentity}
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
 	go func() {

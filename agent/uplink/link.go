@@ -19,4 +19,6 @@ type Server interface {
 type Link struct {
 	settings.Server
 	As func(token string) Server
+	// Prove is ebs.Client.ProveIdentity, for a node that has no token file.
+	Prove func(ctx context.Context, headers map[string]string) (request, document string, err error)
 }

@@ -80,7 +80,7 @@ func (r *rig) start() {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
-		u.Run(ctx, Link{settings.Server{TokenFile: r.tokenFile}, func(token string) Server { return client{r, token} }})
+		u.Run(ctx, Link{Server: settings.Server{TokenFile: r.tokenFile}, As: func(token string) Server { return client{r, token} }})
 	})
 	r.stop = func() { cancel(); running.Wait() }
 }

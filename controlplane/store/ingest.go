@@ -192,11 +192,15 @@ func (b *batch) apply(n *nodeRow, d *pendingReport) (wantState bool, err error) 
 }
 
 func (b *batch) setState(n *nodeRow, d *pendingReport) {
+	cluster := d.state.Cluster
+	if n.clusterFixed {
+		cluster = n.cluster
+	}
 	for _, t := range n.tracks {
-		if t.listed = false; t.counted && n.cluster != d.state.Cluster {
+		if t.listed = false; t.counted && n.cluster != cluster {
 			b.withdraw(n.cluster, t)
-			b.count(d.state.Cluster, t, t.last)
-			b.notePeak(d.state.Cluster, t.path, t.last.point())
+			b.count(cluster, t, t.last)
+			b.notePeak(cluster, t.path, t.last.point())
 		}
 	}
 	paused := false
@@ -210,6 +214,6 @@ func (b *batch) setState(n *nodeRow, d *pendingReport) {
 	} else if n.paused == 0 {
 		n.paused = n.seen
 	}
-	n.digest, n.cluster, n.simulated, n.revision = d.digest, d.state.Cluster, d.state.Simulated, n.revision+1
+	n.digest, n.cluster, n.simulated, n.revision = d.digest, cluster, d.state.Simulated, n.revision+1
 	b.tx.do(`INSERT INTO states (node, body) VALUES ($1, $2) ON CONFLICT (node) DO UPDATE SET body = excluded.body`, n.id, d.stateJSON)
 }

@@ -1,15 +1,14 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 
 	"highwater/internal/api"
 )
 
-const selectNodes = `SELECT id, name, instance, credential, enrolled, seen, ended, paused, digest, revision, cluster, simulated, tracks ` +
-	`FROM nodes WHERE `
+const selectNodes = `SELECT id, name, instance, credential, enrolled, seen, ended, paused, digest, revision, cluster, ` +
+	`cluster_fixed, simulated, tracks FROM nodes WHERE `
 
 type nodeRow struct {
 	id, name, instance            string
@@ -17,10 +16,12 @@ type nodeRow struct {
 	enrolled, seen, ended, paused int64
 	digest                        string
 	// revision counts the states that were stored.
-	revision  int64
-	cluster   string
-	simulated bool
-	tracks    []*track
+	revision int64
+	cluster  string
+	// clusterFixed means that the enrolment set the cluster, and that reports do not.
+	clusterFixed bool
+	simulated    bool
+	tracks       []*track
 	// damage fails the node's own reports. It can still be listed and deleted.
 	damage error
 	// evidence is read only for a report that adds to it.
@@ -31,7 +32,7 @@ func scanNode(r row) (*nodeRow, error) {
 	n := &nodeRow{}
 	var tracks []byte
 	err := r.Scan(&n.id, &n.name, &n.instance, &n.credential, &n.enrolled, &n.seen,
-		&n.ended, &n.paused, &n.digest, &n.revision, &n.cluster, &n.simulated, &tracks)
+		&n.ended, &n.paused, &n.digest, &n.revision, &n.cluster, &n.clusterFixed, &n.simulated, &tracks)
 	if err != nil {
 		return nil, err
 	}
@@ -54,6 +55,9 @@ func (n *nodeRow) public() *Node {
 		Enrolled: timeOf(n.enrolled), LastSeen: timeOf(n.seen), Ended: timeOf(n.ended), PausedSince: timeOf(n.paused),
 	}
 	copy(node.Credential[:], n.credential)
+	if n.clusterFixed {
+		node.fixedCluster = new(n.cluster)
+	}
 	for _, t := range n.tracks {
 		if t.last.size > 0 && (t.listed || t.counted) {
 			node.Readings = append(node.Readings, t.reading())
@@ -71,7 +75,7 @@ func loadStates(t tx, nodes ...*Node) error {
 		n.State = &api.NodeState{}
 		ids[i], states[n.ID] = n.ID, n.State
 	}
-	return query(t, func(r row) error {
+	err := query(t, func(r row) error {
 		var id string
 		var body []byte
 		if err := r.Scan(&id, &body); err != nil {
@@ -79,6 +83,10 @@ func loadStates(t tx, nodes ...*Node) error {
 		}
 		return json.Unmarshal(body, states[id])
 	}, `SELECT node, body FROM states WHERE node = ANY($1)`, ids)
+	for _, n := range nodes {
+		n.fixCluster()
+	}
+	return err
 }
 
 func (b *batch) save(n *nodeRow) {
@@ -97,48 +105,6 @@ func (b *batch) remove(n *nodeRow) {
 	b.tx.do(`DELETE FROM states WHERE node = $1`, n.id)
 	b.tx.do(`UPDATE instances SET heard = $2 WHERE id = $1 AND (heard = 0 OR $3)`, n.instance, n.seen, n.revision > 0)
 	b.changed = append(b.changed, n.id)
-}
-
-// Enrol adds a node, or finds it again by name and secret. ErrConflict: the name, instance or secret is another's. ErrInvalid: bad name.
-func (s *Store) Enrol(ctx context.Context, e api.Enrolment) (*Node, error) {
-	if err := checkName("a node's name", e.Name); err != nil {
-		return nil, err
-	}
-	if len(e.Instance) > api.MaxNameLength || e.Secret == "" {
-		return nil, api.Errorf(ErrInvalid, "a node needs a secret, and its instance may have at most %d characters", api.MaxNameLength)
-	}
-	name, instance, credential := clean(e.Name), clean(e.Instance), hashed(e.Secret)
-	return call(ctx, s, exclusive, func(t tx) (*Node, error) {
-		// Three lookups, since a plan made while the table was small would scan it for an OR.
-		holders, err := nodesWhere(t, "credential = $1 UNION ALL "+selectNodes+"name = $2 UNION ALL "+
-			selectNodes+"instance = $3 AND instance <> ''", credential, name, instance)
-		if err != nil {
-			return nil, err
-		}
-		for _, n := range holders {
-			if n.name == name && bytes.Equal(n.credential, credential) {
-				node := n.public()
-				return node, loadStates(t, node)
-			}
-		}
-		const cure = "an admin can delete that node, which frees it"
-		switch {
-		case len(holders) == 0:
-		case bytes.Equal(holders[0].credential, credential):
-			return nil, api.Errorf(ErrConflict, "this secret is enrolled under another name: %s", cure)
-		case holders[0].name == name:
-			return nil, api.Errorf(ErrConflict, "the name %q belongs to another node: choose another, or %s", name, cure)
-		default:
-			return nil, api.Errorf(ErrConflict, "the instance %q belongs to another node: %s", instance, cure)
-		}
-		now := s.now().UnixMicro()
-		node := (&nodeRow{id: newID(), name: name, instance: instance, credential: credential, enrolled: now, seen: now}).public()
-		node.State = &api.NodeState{}
-		t.do(`INSERT INTO nodes (id, name, instance, credential, enrolled, seen) VALUES ($1, $2, $3, $4, $5, $5)`,
-			node.ID, name, instance, credential, now)
-		recordChange(t, node.ID)
-		return node, nil
-	})
 }
 
 // Node reads one node, fresh.

@@ -71,6 +71,8 @@ type Node struct {
 	Readings []Reading
 
 	revision int64
+	// fixedCluster is set if the enrolment chose the cluster. State has it too.
+	fixedCluster *string
 }
 
 // Reading is the newest sample of a mount. It stays when the mount can no longer be read: see Time.

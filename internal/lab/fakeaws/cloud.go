@@ -3,7 +3,7 @@
 // format, in memory or on a listener, and can be told to misbehave as EC2 does.
 //
 // It waits only on timers and channels, so it runs inside testing/synctest.
-// Request signatures are not checked, but an IAM policy can be enforced.
+// Only its STS checks request signatures. An IAM policy can be enforced.
 package fakeaws
 
 import (
@@ -23,6 +23,8 @@ const (
 	Account = "123456789012"
 	Region  = "us-east-1"
 	Zone    = Region + "a" // of an instance that names none
+	// Role is that of an instance that names none.
+	Role = "highwater-node"
 	// DefaultKMSKey encrypts the volumes that name no key.
 	DefaultKMSKey = "arn:aws:kms:" + Region + ":" + Account + ":key/00000000-0000-4000-8000-000000000eb5"
 )
@@ -79,6 +81,8 @@ type Cloud struct {
 	done    chan struct{}
 	running sync.WaitGroup // timers that are pending or firing
 
+	signer func() identitySigner // made when first needed
+
 	// mu guards all that follows, and every instance, volume and fault.
 	mu        sync.Mutex
 	closed    bool
@@ -92,6 +96,7 @@ type Cloud struct {
 	byTag     map[tag][]*volume // every volume that ever had the tag
 	snapshots []*snapshot
 	tokens    map[string]clientToken
+	sessions  map[string]Session // by access key
 	buckets   map[string]*rate.Limiter
 	faults    []*fault
 	intercept func(action string, after bool)
@@ -109,6 +114,8 @@ func New(opts Options) *Cloud {
 	opts.Delays = opts.Delays.withDefaults()
 	return &Cloud{
 		opts:      opts,
+		signer:    sync.OnceValue(newIdentitySigner),
+		sessions:  map[string]Session{},
 		done:      make(chan struct{}),
 		ids:       rand.New(rand.NewPCG(opts.Seed, 1)),
 		order:     rand.New(rand.NewPCG(opts.Seed, 2)),

@@ -184,7 +184,7 @@ func (q call) admit() error {
 
 func errDenied(action string) error {
 	return &apiError{http.StatusForbidden, "UnauthorizedOperation", "You are not authorized to perform this operation. " +
-		"User: arn:aws:sts::" + Account + ":assumed-role/" + roleName + " is not authorized to perform: ec2:" + action}
+		"User: arn:aws:sts::" + Account + ":assumed-role/" + Role + " is not authorized to perform: ec2:" + action}
 }
 
 // dryRun looks no resource up, but does check a new volume's parameters.

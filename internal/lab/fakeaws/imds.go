@@ -14,7 +14,6 @@ const (
 	sessionHeader    = "X-Aws-Ec2-Metadata-Token"
 	sessionTTLHeader = "X-Aws-Ec2-Metadata-Token-Ttl-Seconds"
 	maxSessionTTL    = 21600
-	roleName         = "highwater-node"
 )
 
 func (e endpoint) serveMetadata(r *http.Request) *reply {
@@ -65,10 +64,9 @@ func (in *Instance) openSession(header http.Header) *reply {
 func (in *Instance) metadata(path string) string {
 	switch path {
 	case "dynamic/instance-identity/document":
-		return jsonText(map[string]string{
-			"accountId": Account, "region": Region, "availabilityZone": in.zone, "architecture": "x86_64",
-			"instanceId": in.ID, "instanceType": in.kind.name, "pendingTime": rfc3339(in.launchTime), "version": "2017-09-30",
-		})
+		return in.identityDocument()
+	case "dynamic/instance-identity/rsa2048":
+		return in.cloud.signer().sign(in.identityDocument())
 	case "meta-data/instance-id":
 		return in.ID
 	case "meta-data/instance-type":
@@ -89,11 +87,12 @@ func (in *Instance) metadata(path string) string {
 	case "meta-data/placement/region":
 		return Region
 	case "meta-data/iam/security-credentials":
-		return roleName
-	case "meta-data/iam/security-credentials/" + roleName:
+		return in.role
+	case "meta-data/iam/security-credentials/" + in.role:
+		s := in.cloud.assumeRole(in.account, in.role, in.ID)
 		return jsonText(map[string]string{
-			"Code": "Success", "Type": "AWS-HMAC", "AccessKeyId": "stand-in", "SecretAccessKey": "stand-in", "Token": in.ID,
-			"LastUpdated": rfc3339(time.Now()), "Expiration": rfc3339(time.Now().Add(6 * time.Hour)),
+			"Code": "Success", "Type": "AWS-HMAC", "AccessKeyId": s.AccessKey, "SecretAccessKey": s.SecretKey, "Token": s.Token,
+			"LastUpdated": rfc3339(time.Now()), "Expiration": rfc3339(s.expires),
 		})
 	case "meta-data/network/interfaces/macs":
 		var macs []string

@@ -54,6 +54,8 @@ type InstanceSpec struct {
 	Hibernates bool
 	// Outpost is the ARN of the Outpost that it runs on. Such an instance can attach no volume of the Region.
 	Outpost string
+	// Account and Role are who it is to STS and in its metadata; "" = the constants of those names. EC2 knows only one account.
+	Account, Role string
 }
 
 // Instance is an EC2 instance. As an http.Handler it serves its own metadata
@@ -61,15 +63,16 @@ type InstanceSpec struct {
 type Instance struct {
 	ID string
 
-	cloud      *Cloud
-	seq        int
-	kind       instanceType
-	enis       int
-	zone       string
-	host       Host
-	launchTime time.Time
-	hibernates bool
-	outpost    string
+	cloud         *Cloud
+	seq           int
+	kind          instanceType
+	enis          int
+	zone          string
+	host          Host
+	launchTime    time.Time
+	hibernates    bool
+	outpost       string
+	account, role string
 
 	tags          map[string]string
 	volumes       []*volume // every volume ever attached, the root first
@@ -99,6 +102,7 @@ func (c *Cloud) launch(spec InstanceSpec) *Instance {
 	in := &Instance{
 		ID: c.newID("i"), cloud: c, seq: len(c.launched), kind: kind, enis: max(1, spec.ENIs),
 		zone: cmp.Or(spec.Zone, Zone), host: spec.Host, launchTime: time.Now(), hibernates: spec.Hibernates, outpost: spec.Outpost,
+		account: cmp.Or(spec.Account, Account), role: cmp.Or(spec.Role, Role),
 		tags: maps.Clone(spec.Tags), sessions: map[string]time.Time{}, calls: map[string]int{},
 	}
 	c.instances[in.ID] = in

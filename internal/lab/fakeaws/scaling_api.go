@@ -224,7 +224,7 @@ func scalingRefusal(action string, err error) apiError {
 		return apiError{http.StatusForbidden, "ExpiredToken", "The security token included in the request is expired"}
 	case "UnauthorizedOperation":
 		return apiError{http.StatusForbidden, "AccessDenied",
-			"User: arn:aws:sts::" + Account + ":assumed-role/" + roleName + " is not authorized to perform: autoscaling:" + action}
+			"User: arn:aws:sts::" + Account + ":assumed-role/" + Role + " is not authorized to perform: autoscaling:" + action}
 	}
 	return *refusal
 }

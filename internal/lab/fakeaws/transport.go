@@ -104,6 +104,8 @@ func (e endpoint) route(ctx context.Context, r *http.Request, body []byte) *repl
 		return e.serveMetadata(r)
 	case strings.HasPrefix(r.URL.Path, cloudWatchPath):
 		return e.cloud.serveCloudWatch(strings.TrimPrefix(r.URL.Path, cloudWatchPath), body)
+	case r.Method == http.MethodGet && r.URL.Query().Get("Version") == stsVersion:
+		return e.serveSTS(r)
 	case r.Method == http.MethodPost && (r.URL.Path == "/" || r.URL.Path == ""):
 		return e.serveEC2(ctx, body)
 	}

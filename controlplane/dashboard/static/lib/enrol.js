@@ -3,10 +3,13 @@ import { isAdmin } from "./api.js";
 import { h } from "./dom.js";
 import { snippet } from "./parts.js";
 
-/** What to do on a node that has its token. */
-export const agentSettings = () => [
+const tokenFile = "/etc/highwater/enrol.token";
+
+/** What to put in a node's settings. The default is for one that has a token. */
+export const agentSettings = (token = true) => [
   h("p", null, "Add this to ", h("code", null, "/etc/highwater/agent.yaml"), ", with an address at which the node reaches this server:"),
-  snippet("the settings", `server:\n  url: ${location.origin}\n  token_file: /etc/highwater/enrol.token`),
+  snippet("the settings", `server:\n  url: ${location.origin}\n${token ? `  token_file: ${tokenFile}\n` : ""}  accept_policy: true`),
+  h("p.muted", null, "With ", h("code", null, "accept_policy"), ", the node takes its cluster's policy from this server. Leave it out to keep the node's own limits."),
 ];
 
 export const firstNode = () => h("section.card.welcome", { "aria-label": "Enrol the first node" },
@@ -14,13 +17,14 @@ export const firstNode = () => h("section.card.welcome", { "aria-label": "Enrol 
   h("p.muted", null, "No node reports here yet. Agents only dial out, and they grow their disks with or without this server."),
   h("ol", null,
     h("li", null,
-      h("h3", null, "Make an enrolment token"),
-      h("p", null, isAdmin ? [h("a", { href: "/access?role=enrol" }, "Make one under Access"), ", or run this on the server, with sudo if it runs as a service:"] : "Ask an admin for one, or run this on the server, with sudo if it runs as a service:"),
-      snippet("the command", "highwater-server token create --role enrol --name workers")),
-    h("li", null,
-      h("h3", null, "Put it on the node"),
-      h("p", null, "Save it as ", h("code", null, "/etc/highwater/enrol.token"), ", readable by root alone. One token serves any number of nodes.")),
-    h("li", null, h("h3", null, "Point the agent here"), agentSettings()),
+      h("h3", null, "Allow the nodes' IAM role"),
+      h("p", null, "Add this to ", h("code", null, "/etc/highwater/server.yaml"), ", with your role and cluster, and restart the server. Nodes then need no secret."),
+      snippet("the server's settings",
+        `public_url: ${location.origin}\nenrolment:\n  roles:\n    - role: arn:aws:iam::123456789012:role/worker\n      clusters: [etl]`),
+      h("p.muted", null, "Or use a token in place of the role. ",
+        isAdmin ? h("a", { href: "/access?role=enrol" }, "Make one under Access") : "Ask an admin for one",
+        ", save it on each node for root alone to read, and add ", h("code", null, `token_file: ${tokenFile}`), " to the settings below.")),
+    h("li", null, h("h3", null, "Point the agent here"), agentSettings(false)),
     h("li", null,
       h("h3", null, "Restart the agent"),
       snippet("the command", "sudo systemctl restart highwater-agent"),

@@ -1,0 +1,4 @@
+-- +goose Up
+ALTER TABLE nodes ADD COLUMN cluster_fixed BOOLEAN NOT NULL DEFAULT FALSE;
+CREATE TABLE proofs (id TEXT COLLATE "C" PRIMARY KEY, used BIGINT NOT NULL);
+CREATE INDEX proofs_used ON proofs (used);
