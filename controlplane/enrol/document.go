@@ -90,7 +90,7 @@ func (c certificates) verify(text string) (d document, err error) {
 	}
 	signed.Certificates = slices.Concat(c[d.Region], c[""]) // in place of any that came with it
 	if signed.Verify() != nil {
-		return d, refuse(fmt.Sprintf("no certificate that the server has for the region %.40q has signed the instance identity document", d.Region),
+		return d, refuse(fmt.Sprintf("the server has no certificate for the region %.40q that signed the instance identity document", d.Region),
 			"put the region's RSA-2048 certificate from AWS in the server's enrolment.certificate_file")
 	}
 	return d, nil

@@ -79,7 +79,8 @@ func TestRolesFollowTheRules(t *testing.T) {
 			t.Errorf("%s is not kept to admins", name)
 		}
 	}
-	if want := []string{"GET /healthz", "GET /readyz", "GET /static/", "GET /login", "POST /login", "POST /api/v1/enrolments/iam"}; !slices.Equal(open, want) {
+	want := []string{"GET /healthz", "GET /readyz", "GET /static/", "GET /login", "POST /login", "POST /api/v1/enrolments/iam"}
+	if !slices.Equal(open, want) {
 		t.Errorf("open are %q, want %q", open, want)
 	}
 }

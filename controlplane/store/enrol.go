@@ -53,7 +53,8 @@ func (s *Store) Admit(ctx context.Context, e api.Enrolment, a Admission) (*Node,
 			return nil, err
 		}
 		if same == nil {
-			t.do(`INSERT INTO nodes (id, name, instance, credential, enrolled, seen, cluster, cluster_fixed) VALUES ($1, $2, $3, $4, $5, $5, $6, $7)`,
+			t.do(`INSERT INTO nodes (id, name, instance, credential, enrolled, seen, cluster, cluster_fixed)
+				VALUES ($1, $2, $3, $4, $5, $5, $6, $7)`,
 				n.id, n.name, n.instance, n.credential, n.enrolled, n.cluster, n.clusterFixed)
 			recordChange(t, n.id)
 			if a.Role != "" {
