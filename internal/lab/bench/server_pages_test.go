@@ -51,23 +51,6 @@ func pages(w *worker) []page {
 func browse(ctx context.Context, url, token string, workers []*worker, until time.Time) (map[string][]float64, error) {
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 6}, Timeout: 30 * time.Second}
 	defer client.CloseIdleConnections()
-	get := func(route string) error {
-		req, err := http.NewRequestWithContext(ctx, http.MethodGet, url+"/api/v1/"+route, nil)
-		if err != nil {
-			return err
-		}
-		req.Header.Set("Authorization", "Bearer "+token)
-		resp, err := client.Do(req)
-		if err != nil {
-			return err
-		}
-		defer resp.Body.Close()
-		body, err := io.ReadAll(resp.Body)
-		if resp.StatusCode != http.StatusOK {
-			return fmt.Errorf("%s: %s %s", route, resp.Status, body)
-		}
-		return err
-	}
 	times := map[string][]float64{}
 	for time.Now().Before(until) {
 		for _, p := range pages(workers[rand.IntN(len(workers))]) {
@@ -75,7 +58,7 @@ func browse(ctx context.Context, url, token string, workers []*worker, until tim
 			for _, stage := range p.stages {
 				var calls errgroup.Group
 				for _, route := range stage {
-					calls.Go(func() error { return get(route) })
+					calls.Go(func() error { return fetch(ctx, client, url+"/api/v1/"+route, token) })
 				}
 				if err := calls.Wait(); err != nil {
 					return nil, err
@@ -86,4 +69,22 @@ func browse(ctx context.Context, url, token string, workers []*worker, until tim
 		}
 	}
 	return times, nil
+}
+
+func fetch(ctx context.Context, client *http.Client, url, token string) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	req.Header.Set("Authorization", "Bearer "+token)
+	resp, err := client.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if resp.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s: %s %s", url, resp.Status, body)
+	}
+	return err
 }
