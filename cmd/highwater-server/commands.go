@@ -37,7 +37,9 @@ func createToken(c *cli.Context) error {
 	}
 	request := api.TokenRequest{
 		Name: c.String("name"), Role: api.Role(strings.Replace(strings.ToLower(c.String("role")), "enroll", "enrol", 1)),
-		Clusters: c.StringSlice("cluster"),
+	}
+	if c.IsSet("cluster") {
+		request.Clusters = append([]string{}, c.StringSlice("cluster")...)
 	}
 	if text := c.String("expires"); c.IsSet("expires") && !strings.EqualFold(text, "never") {
 		lifetime, err := yamlfile.ParseDuration(text)

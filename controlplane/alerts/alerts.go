@@ -7,6 +7,7 @@ import (
 	"iter"
 	"net/http"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -152,4 +153,29 @@ func Current(ctx context.Context, docs Documents) (api.AlertList, error) {
 	list := api.AlertList{Alerts: []api.Alert{}}
 	_, err := docs.LoadDocument(ctx, listDocument, &list)
 	return list, err
+}
+
+// CurrentIn is Current for a scope. Alerts about the whole fleet, and how the webhooks do, are in no cluster.
+func CurrentIn(ctx context.Context, docs Documents, scope api.Scope) (api.AlertList, error) {
+	list, err := Current(ctx, docs)
+	if err != nil || scope == nil {
+		return list, err
+	}
+	var all state
+	if list.Total > len(list.Alerts) { // other clusters' alerts must not crowd these out
+		if _, err := docs.LoadDocument(ctx, stateDocument, &all); err != nil {
+			return api.AlertList{}, err
+		}
+	}
+	found := slices.DeleteFunc(list.Alerts, func(a api.Alert) bool { return !scope.Has(a.Cluster) })
+	for _, a := range found {
+		delete(all.Firing, a.Key)
+	}
+	for key, entry := range all.Firing {
+		if scope.Has(entry.Cluster) {
+			found = append(found, entry.rebuild(key))
+		}
+	}
+	slices.SortFunc(found, worstFirst)
+	return api.AlertList{Alerts: found[:min(len(found), maxShown)], Total: len(found)}, nil
 }

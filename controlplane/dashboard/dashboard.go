@@ -48,6 +48,10 @@ func (v Viewer) ClusterRoles() (string, error) {
 // LoginForm is what the login page shows. Next is where a login leads.
 type LoginForm struct {
 	Error, Next string
+	// OfToken says that the error is about the token that was entered.
+	OfToken bool
+	// SignIn is where sign-in with the identity provider begins, or empty without one.
+	SignIn string
 }
 
 // page is drawn by static/pages/<Script>.js.

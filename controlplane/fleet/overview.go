@@ -14,23 +14,20 @@ const (
 	maxTotal = 1 << 62
 )
 
-// Overview sums a cluster, or with an empty name the whole fleet.
-func (f *Fleet) Overview(ctx context.Context, cluster string, from, to time.Time) (api.Fleet, error) {
-	s, err := f.Snapshot()
-	if err != nil {
-		return api.Fleet{}, err
-	}
-	o := s.Totals(cluster)
+// Overview sums a cluster, or with an empty name the whole snapshot.
+func (s *Snapshot) Overview(ctx context.Context, cluster string, from, to time.Time) (o api.Fleet, err error) {
+	f, scope := s.fleet, s.scope.Only(cluster)
+	o = s.Totals(cluster)
 	o.FixedBasis = f.Baseline()
 	if o.FixedMonthlyCost, err = s.FixedCost(ctx, cluster); err != nil {
 		return o, err
 	}
-	growth, err := f.store.Growth(ctx, cluster, from, to)
+	growth, err := f.store.GrowthIn(ctx, scope, from, to)
 	if err != nil {
 		return o, err
 	}
 	o.Grown, o.Growths, o.Shrunk, o.Shrinks = growth.Bytes, growth.Count, growth.Shrunk, growth.Shrinks
-	o.Series, err = f.store.FleetSeries(ctx, cluster, from, to)
+	o.Series, err = f.store.FleetSeries(ctx, scope, from, to)
 	if known := slices.DeleteFunc(slices.Clone(o.Series.Used), func(used *float64) bool { return used == nil }); len(known) > 0 {
 		o.UsedChange = int64(min(max(*known[len(known)-1]-*known[0], -maxTotal), maxTotal))
 	}

@@ -13,10 +13,11 @@ import (
 	"highwater/internal/api"
 )
 
-// Snapshot is the whole fleet at one moment. It never changes.
+// Snapshot is the fleet, or some clusters of it, at one moment. It never changes.
 type Snapshot struct {
 	Time  time.Time
 	fleet *Fleet
+	scope api.Scope
 	// lines are most urgent first.
 	lines                []*line
 	clusters, conditions []string
@@ -53,13 +54,10 @@ func (f *Fleet) Snapshot() (*Snapshot, error) {
 
 func (f *Fleet) snapshotOf(members []*member, uptime availability, now time.Time) *Snapshot {
 	s := &Snapshot{Time: now, fleet: f, lines: make([]*line, len(members))}
-	clusters, conditions, lines := map[string]bool{}, map[string]bool{}, make([]line, len(members))
+	lines := make([]line, len(members))
 	for i, m := range members {
 		lines[i] = line{f.row(m, f.presence(m.Node, uptime, now)), m}
-		s.lines[i], clusters[m.State.Cluster] = &lines[i], true
-		for _, name := range lines[i].Conditions {
-			conditions[name] = true
-		}
+		s.lines[i] = &lines[i]
 	}
 	slices.SortFunc(s.lines, func(a, b *line) int {
 		if order := byAttention(&a.Node, &b.Node); order != 0 {
@@ -67,6 +65,31 @@ func (f *Fleet) snapshotOf(members []*member, uptime availability, now time.Time
 		}
 		return strings.Compare(a.Name, b.Name)
 	})
+	return s.withChoices()
+}
+
+// Within is the part of the snapshot that is in a scope. Nothing in it tells of the rest.
+func (s *Snapshot) Within(scope api.Scope) *Snapshot {
+	if scope == nil {
+		return s
+	}
+	part := &Snapshot{Time: s.Time, fleet: s.fleet, scope: scope}
+	for _, l := range s.lines {
+		if scope.Has(l.Cluster) {
+			part.lines = append(part.lines, l)
+		}
+	}
+	return part.withChoices()
+}
+
+func (s *Snapshot) withChoices() *Snapshot {
+	clusters, conditions := map[string]bool{}, map[string]bool{}
+	for _, l := range s.lines {
+		clusters[l.Cluster] = true
+		for _, name := range l.Conditions {
+			conditions[name] = true
+		}
+	}
 	s.clusters, s.conditions = choices(clusters), choices(conditions)
 	return s
 }

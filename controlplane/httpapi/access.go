@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"highwater/controlplane/dashboard"
 	"highwater/controlplane/store"
 	"highwater/internal/api"
 )
@@ -48,8 +47,36 @@ func nodeCaller(n *store.Node) *caller {
 	return &caller{n.ID, n.Name, api.RoleNode, api.Access{Role: api.RoleNode}, n}
 }
 
-func tokenCaller(t api.Token, err error) (*caller, error) {
-	return &caller{id: t.ID, name: t.Name, role: t.Role, access: t.Access()}, err
+// tokenCaller also records the token's use: once a minute, and not in the request's way.
+func (h *Handler) tokenCaller(ctx context.Context, t api.Token) *caller {
+	who := &caller{id: t.ID, name: t.Name, role: t.Role, access: t.Access()}
+	if h.limits.allowanceOf(who).notes.Allow() {
+		go func() { // the store ends the call within seconds
+			if err := h.Store.NoteUse(context.WithoutCancel(ctx), t.ID); err != nil {
+				h.sampledLog.Warn().Err(err).Msg("Could not record the use of a token")
+			}
+		}()
+	}
+	return who
+}
+
+func (h *Handler) sessionCaller(ctx context.Context, secret string) (*caller, error) {
+	login, err := h.Store.Session(ctx, secret)
+	switch {
+	case err != nil:
+		return nil, err
+	case login.Person == nil:
+		return h.tokenCaller(ctx, login.Token), nil
+	}
+	// Groups are mapped anew each time, so that a change of the settings holds for those who are logged in too.
+	access := h.Settings.SignIn.Access(*login.Person)
+	who := &caller{id: "person " + login.Person.Subject, name: login.Person.Name, role: api.RoleViewer, access: access}
+	if access.Anywhere(api.RoleAdmin) {
+		who.role = api.RoleAdmin
+	} else if !access.Anywhere(api.RoleViewer) {
+		return nil, store.ErrNotFound
+	}
+	return who, nil
 }
 
 // guard lets a request through to its route only if it may be there.
@@ -82,7 +109,7 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request, route Route) (*h
 	if e := h.describe(r.Context(), w, err); e.GetStatus() == http.StatusUnauthorized {
 		http.Redirect(w, r, "/login?"+url.Values{"next": {next}}.Encode(), http.StatusSeeOther)
 	} else {
-		h.Dashboard.Login(w, r, e.GetStatus(), dashboard.LoginForm{Error: sentence(e.Error()), Next: next})
+		h.refuseLogin(w, r, e, next)
 	}
 	return nil, nil
 }
@@ -127,8 +154,7 @@ func (h *Handler) identify(r *http.Request) (*caller, error) {
 	if err != nil {
 		return nil, problem(http.StatusUnauthorized, "this needs a token: send it as \"Authorization: Bearer TOKEN\"")
 	}
-	who, err := h.lookUp(r, store.HashOf(cookie.Value),
-		func() (*caller, error) { return tokenCaller(h.Store.Session(r.Context(), cookie.Value)) })
+	who, err := h.lookUp(r, store.HashOf(cookie.Value), func() (*caller, error) { return h.sessionCaller(r.Context(), cookie.Value) })
 	if errors.Is(err, store.ErrNotFound) {
 		h.limits.fail(h.addressOf(r)) // never 429: a browser takes 401 as its cue to log in
 		return nil, problem(http.StatusUnauthorized, "the login has ended: log in again")
@@ -142,8 +168,10 @@ func (h *Handler) byBearer(r *http.Request, secret string) (*caller, error) {
 		return nodeCaller(n), nil
 	}
 	who, err := h.lookUp(r, hash, func() (*caller, error) {
-		if who, err := tokenCaller(h.Store.TokenBySecret(r.Context(), secret)); !errors.Is(err, store.ErrNotFound) {
-			return who, err
+		if t, err := h.Store.TokenBySecret(r.Context(), secret); err == nil {
+			return h.tokenCaller(r.Context(), t), nil
+		} else if !errors.Is(err, store.ErrNotFound) {
+			return nil, err
 		}
 		n, err := h.Store.NodeBySecret(r.Context(), secret)
 		if err != nil {

@@ -74,8 +74,12 @@ func New(o Options) (*Handler, error) {
 		}
 		h.publicHost = u.Hostname()
 	}
+	signIn, err := signInRoutes(h)
+	if err != nil {
+		return nil, err
+	}
 	spec := newSpec(h.explain)
-	h.routes, h.openAPI = h.table(spec), spec.json()
+	h.routes, h.openAPI = append(h.table(spec), signIn...), spec.json()
 	for _, route := range h.routes {
 		h.mux.Handle(strings.TrimSpace(route.Method+" "+route.Path), h.guard(route))
 	}

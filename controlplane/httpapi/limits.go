@@ -50,6 +50,8 @@ func bodyLimit(role api.Role) int64 {
 type allowance struct {
 	rate    *rate.Limiter
 	running atomic.Int32
+	// notes spaces the writes of a token's last use.
+	notes *rate.Limiter
 }
 
 // limits is kept by credential, so that nobody can use up another's share. Addresses count only for failures.
@@ -82,10 +84,20 @@ func fetch[K comparable, V any](cache *lru.Cache[K, V], key K, create func() V) 
 	return value
 }
 
+func (l *limits) allowanceOf(c *caller) *allowance {
+	return fetch(l.callers, c.id, func() *allowance {
+		q := quotaOf(c.role)
+		a := &allowance{rate: rate.NewLimiter(rate.Limit(q.perSecond), q.burst)}
+		if c.node == nil {
+			a.notes = rate.NewLimiter(rate.Every(time.Minute), 1)
+		}
+		return a
+	})
+}
+
 // admit counts a request against its caller's quota, until done is called.
 func (l *limits) admit(ctx context.Context, c *caller, bodyBytes int64) (done func(), err error) {
-	q := quotaOf(c.role)
-	a := fetch(l.callers, c.id, func() *allowance { return &allowance{rate: rate.NewLimiter(rate.Limit(q.perSecond), q.burst)} })
+	q, a := quotaOf(c.role), l.allowanceOf(c)
 	if c.role != api.RoleNode {
 		bodyBytes = 0
 	}

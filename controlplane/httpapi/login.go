@@ -21,15 +21,34 @@ func (h *Handler) cookieName() string {
 }
 
 // setCookie is Lax, not Strict, so that a link in an alert opens the page. No GET changes anything.
-func (h *Handler) setCookie(w http.ResponseWriter, value string, seconds int) {
+func (h *Handler) setCookie(w http.ResponseWriter, name, value string, seconds int) {
 	http.SetCookie(w, &http.Cookie{
-		Name: h.cookieName(), Value: value, Path: "/", MaxAge: seconds,
+		Name: name, Value: value, Path: "/", MaxAge: seconds,
 		HttpOnly: true, Secure: h.Settings.TLS.On(), SameSite: http.SameSiteLaxMode,
 	})
 }
 
 func (h *Handler) loginForm(w http.ResponseWriter, r *http.Request) {
-	h.Dashboard.Login(w, r, http.StatusOK, dashboard.LoginForm{Next: safeNext(r.URL.Query().Get("next"))})
+	h.showLogin(w, r, http.StatusOK, dashboard.LoginForm{Next: safeNext(r.URL.Query().Get("next"))})
+}
+
+func (h *Handler) showLogin(w http.ResponseWriter, r *http.Request, status int, form dashboard.LoginForm) {
+	if h.Settings.SignIn != nil { // by the public name, since the provider leads back there, and cookies go by name
+		form.SignIn = h.Settings.Origin() + signInPath + "?" + url.Values{"next": {form.Next}}.Encode()
+	}
+	h.Dashboard.Login(w, r, status, form)
+}
+
+func (h *Handler) refuseLogin(w http.ResponseWriter, r *http.Request, err error, next string) {
+	e := h.describe(r.Context(), w, err)
+	h.showLogin(w, r, e.GetStatus(), dashboard.LoginForm{Error: sentence(e.Error()), OfToken: r.URL.Path == "/login", Next: next})
+}
+
+// enter gives the browser its session, and leads it on.
+func (h *Handler) enter(w http.ResponseWriter, session, next string) {
+	h.setCookie(w, h.cookieName(), session, int(h.Settings.LoginLifetime.Seconds()))
+	w.Header().Set("Location", next) // as it was checked: http.Redirect would rewrite it
+	w.WriteHeader(http.StatusSeeOther)
 }
 
 func (h *Handler) login(w http.ResponseWriter, r *http.Request) {
@@ -37,13 +56,10 @@ func (h *Handler) login(w http.ResponseWriter, r *http.Request) {
 	session, err := h.startSession(r)
 	next := safeNext(r.PostForm.Get("next"))
 	if err != nil {
-		e := h.describe(r.Context(), w, err)
-		h.Dashboard.Login(w, r, e.GetStatus(), dashboard.LoginForm{Error: sentence(e.Error()), Next: next})
+		h.refuseLogin(w, r, err, next)
 		return
 	}
-	h.setCookie(w, session, int(h.Settings.LoginLifetime.Seconds()))
-	w.Header().Set("Location", next) // as it was checked: http.Redirect would rewrite it
-	w.WriteHeader(http.StatusSeeOther)
+	h.enter(w, session, next)
 }
 
 func (h *Handler) startSession(r *http.Request) (string, error) {
@@ -81,7 +97,7 @@ func (h *Handler) logout(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	h.setCookie(w, "", -1)
+	h.setCookie(w, h.cookieName(), "", -1)
 	http.Redirect(w, r, "/login", http.StatusSeeOther)
 }
 
@@ -93,7 +109,7 @@ func (h *Handler) page(w http.ResponseWriter, r *http.Request) {
 // safeNext gives a path on this server. Browsers read a backslash as a slash, and skip tabs and line ends.
 func safeNext(next string) string {
 	u, err := url.Parse(next)
-	if err != nil || !strings.HasPrefix(next, "/") || strings.HasPrefix(next, "//") || u.Path == "/login" || u.Path == "/logout" ||
+	if err != nil || !strings.HasPrefix(next, "/") || strings.HasPrefix(next, "//") || strings.HasPrefix(u.Path, "/login") || u.Path == "/logout" ||
 		strings.ContainsFunc(next, func(r rune) bool { return r == '\\' || unicode.IsControl(r) }) {
 		return "/"
 	}

@@ -66,11 +66,15 @@ func (h *Handler) overview(ctx context.Context, in *overviewQuery) (api.Fleet, e
 	if err != nil {
 		return api.Fleet{}, err
 	}
-	return h.Fleet.Overview(ctx, in.Cluster, from, to)
+	s, err := h.snapshot(ctx, in.Cluster)
+	if err != nil {
+		return api.Fleet{}, err
+	}
+	return s.Overview(ctx, in.Cluster, from, to)
 }
 
-func (h *Handler) nodes(_ context.Context, q *fleet.Query) (api.NodePage, error) {
-	s, err := h.Fleet.Snapshot()
+func (h *Handler) nodes(ctx context.Context, q *fleet.Query) (api.NodePage, error) {
+	s, err := h.snapshot(ctx, q.Cluster)
 	if err != nil {
 		return api.NodePage{}, err
 	}
@@ -78,7 +82,11 @@ func (h *Handler) nodes(_ context.Context, q *fleet.Query) (api.NodePage, error)
 }
 
 func (h *Handler) node(ctx context.Context, in *ByID) (api.NodeDetail, error) {
-	return h.Fleet.Node(ctx, in.ID)
+	d, err := h.Fleet.Node(ctx, in.ID)
+	if err != nil {
+		return d, err
+	}
+	return d, permitNode(ctx, api.RoleViewer, d.Node.Cluster)
 }
 
 type seriesQuery struct {
@@ -90,7 +98,7 @@ type seriesQuery struct {
 func (h *Handler) series(ctx context.Context, in *seriesQuery) (api.Series, error) {
 	from, to, err := in.closed()
 	if err == nil {
-		_, err = h.Store.Node(ctx, in.ID)
+		err = h.checkNode(ctx, api.RoleViewer, in.ID)
 	}
 	if err != nil {
 		return api.Series{}, err
@@ -99,6 +107,9 @@ func (h *Handler) series(ctx context.Context, in *seriesQuery) (api.Series, erro
 }
 
 func (h *Handler) removeNode(ctx context.Context, in *ByID) (Done, error) {
+	if err := h.checkNode(ctx, api.RoleAdmin, in.ID); err != nil {
+		return Done{}, err
+	}
 	return Done{}, h.Fleet.Remove(ctx, in.ID, callerOf(ctx).name)
 }
 
@@ -121,13 +132,18 @@ func (h *Handler) events(ctx context.Context, in *eventQuery) (api.EventPage, er
 	if err != nil {
 		return api.EventPage{}, err
 	}
+	scope, err := visible(ctx, in.Cluster)
+	if err != nil {
+		return api.EventPage{}, err
+	}
 	return h.Store.Events(ctx, store.EventQuery{
 		NodeID: in.Node, Cluster: in.Cluster, Path: in.Path, Kind: api.EventKind(in.Kind), From: from, To: to, Before: in.Before, Limit: in.Limit,
+		Scope: scope,
 	})
 }
 
 func (h *Handler) alerts(ctx context.Context, _ *struct{}) (api.AlertList, error) {
-	return alerts.Current(ctx, h.Store)
+	return alerts.CurrentIn(ctx, h.Store, callerOf(ctx).access.Scope(api.RoleViewer))
 }
 
 func (h *Handler) orphans(ctx context.Context, _ *struct{}) (api.Orphans, error) {
@@ -155,6 +171,11 @@ func (h *Handler) createToken(ctx context.Context, in *body[api.TokenRequest]) (
 	return h.Store.CreateToken(ctx, in.Body, callerOf(ctx).name)
 }
 
-func (h *Handler) revokeToken(ctx context.Context, in *ByID) (Done, error) {
-	return Done{}, h.Store.RevokeToken(ctx, in.ID, callerOf(ctx).name)
+type revocation struct {
+	ByID
+	Confirm bool `query:"confirm" doc:"Revoke it even if it is the last admin token for the whole fleet. Without this, that is a 409."`
+}
+
+func (h *Handler) revokeToken(ctx context.Context, in *revocation) (Done, error) {
+	return Done{}, h.Store.RevokeToken(ctx, in.ID, callerOf(ctx).name, in.Confirm)
 }

@@ -19,11 +19,21 @@ type spendQuery struct {
 	PerPage int `query:"per_page" minimum:"1" maximum:"10000" default:"50"`
 }
 
+func (h *Handler) spendReport(ctx context.Context, q spend.Query) (r api.SpendReport, err error) {
+	if q.Scope, err = visible(ctx, q.Cluster); err == nil && q.NoCluster {
+		err = permit(ctx, api.RoleViewer, "")
+	}
+	if err != nil {
+		return r, err
+	}
+	return spend.Report(ctx, h.Store, q, time.Now())
+}
+
 func (h *Handler) spend(ctx context.Context, in *spendQuery) (api.SpendReport, error) {
-	r, err := spend.Report(ctx, h.Store, in.Query, time.Now())
+	r, err := h.spendReport(ctx, in.Query)
 	first := min(len(r.Rows), (in.Page-1)*in.PerPage)
 	r.Rows, r.Baseline = r.Rows[first:min(len(r.Rows), first+in.PerPage)], h.Fleet.Baseline()
-	if o, err := h.Orphans.Current(ctx); err == nil && o.Checked != nil {
+	if o, err := h.Orphans.Current(ctx); err == nil && o.Checked != nil && callerOf(ctx).may(api.RoleViewer) {
 		r.OrphansMonthlyCost = &o.MonthlyCost
 	}
 	return r, err
@@ -36,7 +46,7 @@ type csvFile struct {
 }
 
 func (h *Handler) spendFile(ctx context.Context, q *spend.Query) (*csvFile, error) {
-	r, err := spend.Report(ctx, h.Store, *q, time.Now())
+	r, err := h.spendReport(ctx, *q)
 	if err != nil {
 		return nil, err
 	}

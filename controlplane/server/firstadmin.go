@@ -50,7 +50,7 @@ func (s *Server) writeFirstAdmin(ctx context.Context, file string) (string, erro
 		return "", err
 	}
 	if err := renameio.WriteFile(file, []byte(token.Secret+"\n"), 0o600, renameio.WithStaticPermissions(0o600)); err != nil {
-		return "", errors.Join(err, s.store.RevokeToken(ctx, token.ID, "highwater-server"))
+		return "", errors.Join(err, s.store.RevokeToken(ctx, token.ID, "highwater-server", true))
 	}
 	return token.Secret, nil
 }

@@ -134,7 +134,8 @@ func TestTheFirstAdminIsMadeOnce(t *testing.T) {
 	if again, _, err := running.FirstAdmin(t.Context()); again != secret {
 		t.Fatalf("a restart lost the token: %v", err)
 	}
-	if err := running.store.RevokeToken(t.Context(), must(running.store.TokenBySecret(t.Context(), secret)).ID, "test"); err != nil {
+	if err := running.store.RevokeToken(t.Context(), must(running.store.TokenBySecret(t.Context(), secret)).ID,
+		"test", true); err != nil {
 		t.Fatal(err)
 	}
 	if again, _, err := running.FirstAdmin(t.Context()); again != "" || err != nil {

@@ -18,6 +18,7 @@ import (
 	"highwater/controlplane/enrol"
 	"highwater/controlplane/orphans"
 	"highwater/controlplane/scaler"
+	"highwater/controlplane/signin"
 	"highwater/ebs"
 	"highwater/internal/api"
 )
@@ -47,6 +48,8 @@ type Settings struct {
 	FixedDiskSize api.Size `yaml:"fixed_disk_size"`
 
 	Enrolment enrol.Settings `yaml:"enrolment"`
+	// SignIn is nil without an identity provider.
+	SignIn *signin.Settings `yaml:"sign_in"`
 
 	Retention Retention        `yaml:"retention"`
 	Alerts    alerts.Settings  `yaml:"alerts"`
@@ -124,7 +127,7 @@ func (s *Settings) DatabaseURL() (string, error) {
 // Validate reports the first setting at fault.
 func (s *Settings) Validate() error {
 	return cmp.Or(
-		s.checkListen(), s.checkPublicURL(), s.checkData(),
+		s.checkListen(), s.checkPublicURL(), s.checkData(), s.SignIn.Validate(),
 		within("report_interval", s.ReportInterval, time.Second, 10*time.Minute),
 		within("silent_after", s.Silence(), 3*s.ReportInterval, day),
 		within("command_lifetime", s.CommandLifetime, time.Second, day),
@@ -154,7 +157,9 @@ func (s *Settings) checkListen() error {
 }
 
 func (s *Settings) checkPublicURL() error {
-	if s.PublicURL == "" {
+	if s.PublicURL == "" && s.SignIn != nil {
+		return keyErrorf("sign_in", "the provider needs an address to lead people back to: set public_url")
+	} else if s.PublicURL == "" {
 		return nil
 	}
 	u, err := url.Parse(s.PublicURL)

@@ -22,6 +22,8 @@ type Query struct {
 	NoCluster bool   `query:"no_cluster" doc:"Only the nodes that are in no cluster."`
 	Sort      string `query:"sort" enum:"name,cluster,spend,fixed,saving,growth" doc:"Default: name for months, else spend."`
 	Order     string `query:"order" enum:"asc,desc" doc:"Default: asc for name and cluster, else desc."`
+	// Scope is what the caller may see, and no parameter.
+	Scope api.Scope
 }
 
 // period ends with the end of its last day.
@@ -48,6 +50,9 @@ func Report(ctx context.Context, db *store.Store, q Query, now time.Time) (api.S
 	var total store.Spend
 	sums, clusters, months := map[store.Spender]store.Spend{}, map[string]bool{}, map[int64]string{}
 	from, to, err = db.Spent(ctx, from, to, func(start int64, who store.Spender, v store.Spend) {
+		if !q.Scope.Has(who.Cluster) {
+			return
+		}
 		if clusters[who.Cluster] = true; (q.NoCluster || q.Cluster != "") && who.Cluster != q.Cluster {
 			return
 		}

@@ -103,8 +103,10 @@ func (q EventQuery) sql() (statement string, args []any, err error) {
 		at, cluster, kind, mount = "at + 0", "cluster || ''", "kind || ''", "mount + 0"
 		where("node = ?", q.NodeID)
 	}
-	if q.Cluster != "" {
-		where(cluster+" = ?", q.Cluster)
+	if scope := q.Scope.Only(q.Cluster); len(scope) == 1 {
+		where(cluster+" = ?", scope[0])
+	} else if scope != nil {
+		where(cluster+" = ANY(?)", []string(scope))
 	}
 	if q.Kind != "" {
 		where(kind+" = ?", string(q.Kind))

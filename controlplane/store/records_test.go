@@ -21,13 +21,15 @@ func events(w *world) {
 	for _, id := range []string{a, b, a} {
 		w.report(id, api.Report{Digest: "d", Events: append(sent, sent...)})
 	}
-	for q, want := range map[EventQuery]string{
+	for q, want := range map[*EventQuery]string{
 		{}: "b3 b2 a3 a2 b1 a1", {NodeID: a}: "a3 a2 a1", {Cluster: "trino", Kind: api.EventGrow}: "b3 b1", {Path: "/logs"}: "b2 a2",
 		{From: w.ago(day), NodeID: b, Path: "/data"}: "b3", {To: w.ago(day)}: "b1 a1", {Kind: "none"}: "",
+		{Scope: api.Scope{"etl", "ml"}}: "a3 a2 a1", {Scope: api.Scope{"etl", "trino"}, Path: "/logs"}: "b2 a2", {Scope: api.Scope{}}: "",
+		{Scope: api.Scope{"etl", "ml"}, NodeID: b}: "", {Scope: api.Scope{"etl"}, Cluster: "trino"}: "",
 	} {
 		var got []string
 		for q.Limit = 2; ; {
-			page := must(s.Events(ctx, q))
+			page := must(s.Events(ctx, *q))
 			for _, e := range page.Events {
 				got = append(got, e.Node+e.ID)
 			}
@@ -40,6 +42,7 @@ func events(w *world) {
 	w.is(errorOf(s.Events(ctx, EventQuery{Before: "1.2x"})), ErrInvalid)
 	w.equal(must(s.Growth(ctx, "", w.ago(7*day), w.now())), Growth{Bytes: 6 * gib, Count: 4})
 	w.equal(must(s.Growth(ctx, "etl", w.ago(day), w.now())), Growth{Bytes: gib, Count: 1})
+	w.equal(must(s.GrowthIn(ctx, api.Scope{"etl", "trino"}, w.ago(7*day), w.now())), Growth{Bytes: 6 * gib, Count: 4})
 	w.equal(must(s.Growth(ctx, "", w.ago(59*time.Minute), w.now())), Growth{})
 	w.ok(s.DeleteNode(ctx, a, ""))
 	w.equal(must(s.Events(ctx, EventQuery{NodeID: a})).Events[2], api.FleetEvent{NodeID: a, Node: "a", Cluster: "etl", Event: sent[0]})
@@ -125,6 +128,7 @@ func tokens(w *world) {
 	s, ctx := w.store(), w.Context()
 	for _, bad := range []api.TokenRequest{
 		{Role: api.RoleAdmin}, {Name: "n", Role: api.RoleNode}, {Name: "n", Role: api.RoleAdmin, LifetimeSeconds: 1 << 62},
+		{Name: "n", Role: api.RoleAdmin, Clusters: []string{}}, {Name: "n", Role: api.RoleAdmin, Clusters: []string{" "}},
 	} {
 		w.is(errorOf(s.CreateToken(ctx, bad, "")), ErrInvalid)
 	}
@@ -134,7 +138,7 @@ func tokens(w *world) {
 	shown.Secret = ""
 	login := func(t api.Token, d time.Duration) string { return must(s.CreateSession(ctx, t.ID, d)) }
 	ofBrief, short, left, long := login(brief, day), login(lasting, time.Minute), login(lasting, day), login(lasting, day)
-	w.equal([]api.Token{must(s.TokenBySecret(ctx, brief.Secret)), must(s.Session(ctx, ofBrief))}, []api.Token{shown, shown})
+	w.equal([]api.Token{must(s.TokenBySecret(ctx, brief.Secret)), must(s.Session(ctx, ofBrief)).Token}, []api.Token{shown, shown})
 
 	w.pass(time.Minute)
 	w.ok(s.EndSession(ctx, left))
@@ -143,10 +147,23 @@ func tokens(w *world) {
 	}
 	w.is(errorOf(s.TokenBySecret(ctx, brief.Secret)), ErrNotFound)
 	w.equal(must(s.Session(ctx, long)).Role, api.RoleAdmin)
-	w.ok(s.RevokeToken(ctx, lasting.ID, "ann"))
+	w.is(s.RevokeToken(ctx, lasting.ID, "ann", false), ErrConflict)
+	w.ok(s.RevokeToken(ctx, lasting.ID, "ann", true))
 	w.is(errorOf(s.Session(ctx, long)), ErrNotFound)
 	w.is(errorOf(s.TokenBySecret(ctx, lasting.Secret)), ErrNotFound)
 	w.equal([]any{must(s.Tokens(ctx)).Tokens, w.rows("audit")}, []any{[]api.Token{shown}, 3})
+
+	limited := must(s.CreateToken(ctx, api.TokenRequest{Name: "n", Role: api.RoleAdmin, Clusters: []string{"ml ", "etl", "ml"}}, "ann"))
+	w.ok(s.NoteUse(ctx, limited.ID))
+	limited = must(s.TokenBySecret(ctx, limited.Secret))
+	w.equal([]any{limited.Clusters, limited.LastUsed.Unix()}, []any{[]string{"etl", "ml"}, w.now().Unix()})
+	w.ok(s.RevokeToken(ctx, limited.ID, "ann", false))
+
+	ann := Person{Issuer: "https://id.test", Subject: "1", Name: "ann", Groups: []string{"ops"}}
+	ofAnn := must(s.SignIn(ctx, ann, time.Minute))
+	w.equal(must(s.Session(ctx, ofAnn)), Login{Person: &ann})
+	w.pass(time.Minute)
+	w.is(errorOf(s.Session(ctx, ofAnn)), ErrNotFound)
 }
 
 func auditLog(w *world) {

@@ -46,7 +46,7 @@ func ranges(w *world) {
 	} {
 		for _, s := range []api.Series{
 			must(w.store().NodeSeries(w.Context(), id, "/data", w.ago(back), w.ago(-day))),
-			must(w.store().FleetSeries(w.Context(), "etl", w.ago(back), w.ago(-day))),
+			must(w.store().FleetSeries(w.Context(), api.Scope{"etl"}, w.ago(back), w.ago(-day))),
 		} {
 			w.equal([]any{s.StepSeconds, len(s.Times)}, []any{step, int(min(back, 30*day).Seconds())/int(step) + 1})
 			for i, used := range values(s.Used) {
@@ -56,7 +56,7 @@ func ranges(w *world) {
 			}
 		}
 	}
-	w.equal(must(w.store().FleetSeries(w.Context(), "", w.ago(90*day), w.ago(80*day))).Times, []int64{})
+	w.equal(must(w.store().FleetSeries(w.Context(), nil, w.ago(90*day), w.ago(80*day))).Times, []int64{})
 }
 
 func noDip(w *world) {

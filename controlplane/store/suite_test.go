@@ -146,7 +146,7 @@ func (w *world) node(id string) *Node { return must(w.store().Node(w.Context(), 
 
 // fleet is the used bytes of each row of a series that ends now, with -1 for a gap.
 func (w *world) fleet(cluster string, back time.Duration) []float64 {
-	return values(must(w.store().FleetSeries(w.Context(), cluster, w.ago(back), w.now())).Used)
+	return values(must(w.store().FleetSeries(w.Context(), api.Scope(nil).Only(cluster), w.ago(back), w.now())).Used)
 }
 
 func (w *world) series(id, path string, back time.Duration) []float64 {

@@ -48,8 +48,8 @@ func clustersOf(r api.TokenRequest) (clusters []string, err error) {
 	}
 	slices.Sort(clusters)
 	switch clusters = slices.Compact(clusters); {
-	case len(clusters) > 0 && r.Role == api.RoleEnrol:
-		return nil, api.Errorf(ErrInvalid, "an enrol token cannot be limited to clusters, since a node names its own: leave them out")
+	case r.Clusters != nil && len(clusters) == 0:
+		return nil, api.Errorf(ErrInvalid, "the list of clusters is empty: name some, or leave it out for the whole fleet")
 	case len(clusters) > maxTokenClusters:
 		return nil, api.Errorf(ErrInvalid, "a token can have at most %d clusters: leave them out for the whole fleet", maxTokenClusters)
 	}
@@ -110,6 +110,10 @@ func (s *Store) TokenBySecret(ctx context.Context, secret string) (api.Token, er
 	})
 }
 
+func (s *Store) liveToken(t tx, id string) (api.Token, error) {
+	return one(t, "token", scanToken, selectTokens+"id = $1 AND "+unexpired, id, s.now().UnixMicro())
+}
+
 // Tokens is those that are not revoked, recently expired ones too.
 func (s *Store) Tokens(ctx context.Context) (api.TokenList, error) {
 	tokens, err := call(ctx, s, single, func(t tx) ([]api.Token, error) {
@@ -119,11 +123,20 @@ func (s *Store) Tokens(ctx context.Context) (api.TokenList, error) {
 }
 
 // RevokeToken ends a token and its logins, with an audit entry.
-func (s *Store) RevokeToken(ctx context.Context, id, actor string) error {
+// ErrConflict: it is the last admin token for the whole fleet, and that is not confirmed.
+func (s *Store) RevokeToken(ctx context.Context, id, actor string, confirmed bool) error {
 	return s.run(ctx, exclusive, func(t tx) error {
 		token, err := one(t, "token", scanToken, selectTokens+"id = $1", id)
 		if err != nil {
 			return err
+		}
+		admins, err := collect(t, scalar[string],
+			`SELECT id FROM tokens WHERE role = $1 AND clusters = '[]' AND `+unexpired, string(api.RoleAdmin), s.now().UnixMicro())
+		if err != nil {
+			return err
+		}
+		if !confirmed && slices.Equal(admins, []string{id}) {
+			return api.Errorf(ErrConflict, "this is the last admin token for the whole fleet: create another first, or repeat with confirm=true")
 		}
 		t.do(`DELETE FROM tokens WHERE id = $1`, id)
 		t.do(`DELETE FROM sessions WHERE token = $1`, id)
@@ -132,31 +145,10 @@ func (s *Store) RevokeToken(ctx context.Context, id, actor string) error {
 	})
 }
 
-// CreateSession logs a token in, and returns the cookie's secret.
-func (s *Store) CreateSession(ctx context.Context, tokenID string, lifetime time.Duration) (string, error) {
-	return call(ctx, s, exclusive, func(t tx) (string, error) {
-		if _, err := one(t, "token", scanToken, selectTokens+"id = $1 AND "+unexpired, tokenID, s.now().UnixMicro()); err != nil {
-			return "", err
-		}
-		secret := newSecret()
-		t.do(`INSERT INTO sessions (secret, token, expires) VALUES ($1, $2, $3)`, hashed(secret), tokenID, s.now().Add(lifetime).UnixMicro())
-		return secret, nil
-	})
-}
-
-// Session is the token behind a login, or ErrNotFound once either has ended.
-func (s *Store) Session(ctx context.Context, secret string) (api.Token, error) {
-	return call(ctx, s, single, func(t tx) (api.Token, error) {
-		return one(t, "login", scanToken,
-			selectTokens+"id = (SELECT token FROM sessions WHERE sessions.secret = $1 AND sessions.expires > $2) AND "+unexpired,
-			hashed(secret), s.now().UnixMicro())
-	})
-}
-
-// EndSession logs out.
-func (s *Store) EndSession(ctx context.Context, secret string) error {
-	return s.run(ctx, exclusive, func(t tx) error {
-		t.do(`DELETE FROM sessions WHERE secret = $1`, hashed(secret))
+// NoteUse records that a token was used just now.
+func (s *Store) NoteUse(ctx context.Context, id string) error {
+	return s.run(ctx, concurrent, func(t tx) error {
+		t.do(`UPDATE tokens SET used = $2 WHERE id = $1`, id, s.now().UnixMicro())
 		return nil
 	})
 }

@@ -71,6 +71,18 @@ type peakKey struct {
 // scopeOf is the key of a cluster's totals, or of the whole fleet's.
 func scopeOf(cluster string) string { return "/" + cluster }
 
+// keysOf are those of the totals whose sum is a scope's.
+func keysOf(scope api.Scope) []string {
+	if scope == nil {
+		return []string{scopeOf("")}
+	}
+	keys := make([]string, len(scope))
+	for i, cluster := range scope {
+		keys[i] = scopeOf(cluster)
+	}
+	return keys
+}
+
 func (b *batch) change(cluster string, at int64, d delta) {
 	step := b.tiers.at(at, b.now).step
 	b.totals.of(cluster).add(slot{uint32(step), uint32(floor(at, step))}, d)
@@ -171,9 +183,9 @@ func (s sums) write(t tx, scope string) {
 	}
 }
 
-// FleetSeries is the sum over a cluster, or with an empty name over all nodes, at the end of each step.
+// FleetSeries is the sum over the nodes of a scope, at the end of each step.
 // A silent node counts with its last sample. Once it has ended, it counts only up to that sample.
-func (s *Store) FleetSeries(ctx context.Context, cluster string, from, to time.Time) (api.Series, error) {
+func (s *Store) FleetSeries(ctx context.Context, scope api.Scope, from, to time.Time) (api.Series, error) {
 	f, err := s.frame(from, to)
 	if err != nil || len(f.Times) == 0 {
 		return f.Series, err
@@ -187,7 +199,8 @@ func (s *Store) FleetSeries(ctx context.Context, cluster string, from, to time.T
 			changes[i] = d
 			return err
 		}, `SELECT CASE WHEN at < $2 THEN 0 ELSE (at - $2) / $3 END, sum(used), sum(size), CAST(sum(mounts) AS BIGINT)
-			FROM totals WHERE scope = $1 AND at < $4 GROUP BY 1`, scopeOf(cluster), f.from, f.StepSeconds, f.Times[len(f.Times)-1]+f.StepSeconds)
+			FROM totals WHERE scope = ANY($1) AND at < $4 GROUP BY 1`,
+			keysOf(scope), f.from, f.StepSeconds, f.Times[len(f.Times)-1]+f.StepSeconds)
 	}); err != nil {
 		return api.Series{}, err
 	}
@@ -200,9 +213,14 @@ func (s *Store) FleetSeries(ctx context.Context, cluster string, from, to time.T
 	return f.Series, nil
 }
 
-// Growth totals the growths and the shrinks of a cluster, or with an empty name of all nodes. It is cheap for any range,
-// whose ends it rounds outward to the resolution that history has there.
+// Growth is GrowthIn for one cluster, or with an empty name for all nodes.
 func (s *Store) Growth(ctx context.Context, cluster string, from, to time.Time) (Growth, error) {
+	return s.GrowthIn(ctx, api.Scope(nil).Only(cluster), from, to)
+}
+
+// GrowthIn totals the growths and the shrinks of a scope. It is cheap for any range,
+// whose ends it rounds outward to the resolution that history has there.
+func (s *Store) GrowthIn(ctx context.Context, scope api.Scope, from, to time.Time) (Growth, error) {
 	return call(ctx, s, single, func(t tx) (Growth, error) {
 		return one(t, "total", func(r row) (g Growth, err error) {
 			var grown, shrunk float64
@@ -211,8 +229,8 @@ func (s *Store) Growth(ctx context.Context, cluster string, from, to time.Time) 
 			return g, err
 		}, `SELECT coalesce(sum(grown), 0), CAST(coalesce(sum(growths), 0) AS BIGINT),
 			coalesce(sum(shrunk), 0), CAST(coalesce(sum(shrinks), 0) AS BIGINT) FROM totals
-			WHERE scope = $1 AND at > $2 AND at + step > $3 AND at <= $4`,
-			scopeOf(cluster), from.Unix()-s.tiers.coarsest().step, from.Unix(), to.Unix())
+			WHERE scope = ANY($1) AND at > $2 AND at + step > $3 AND at <= $4`,
+			keysOf(scope), from.Unix()-s.tiers.coarsest().step, from.Unix(), to.Unix())
 	})
 }
 

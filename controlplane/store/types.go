@@ -102,6 +102,7 @@ type EventQuery struct {
 	NodeID, Cluster, Path string
 	Kind                  api.EventKind
 	From, To              time.Time
+	Scope                 api.Scope
 	// Before is the Next of an earlier page.
 	Before string
 	// Limit is 50 by default, and at most 500.

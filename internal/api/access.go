@@ -67,6 +67,17 @@ func (a Access) Scope(role Role) Scope {
 // Scope is some clusters, sorted by name. Nil is the whole fleet, and an empty one is nothing.
 type Scope []string
 
+// Only narrows the scope to one cluster, unless the name is empty.
+func (s Scope) Only(cluster string) Scope {
+	switch {
+	case cluster == "":
+		return s
+	case s.Has(cluster):
+		return Scope{cluster}
+	}
+	return Scope{}
+}
+
 // Has says whether a cluster is in the scope. The nodes of no cluster are only in the whole fleet.
 func (s Scope) Has(cluster string) bool {
 	_, found := slices.BinarySearch(s, cluster)
@@ -95,7 +106,7 @@ func (t Token) Access() (a Access) {
 type TokenRequest struct {
 	Name            string   `json:"name"`
 	Role            Role     `json:"role" enum:"viewer,admin,enrol"`
-	Clusters        []string `json:"clusters,omitempty" doc:"Limits a viewer or an admin to these clusters. Leave it out for the whole fleet."`
+	Clusters        []string `json:"clusters,omitempty" doc:"Limits the role to these clusters. Leave it out for the whole fleet."`
 	LifetimeSeconds int64    `json:"lifetime_seconds,omitempty"`
 }
 

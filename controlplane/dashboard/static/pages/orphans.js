@@ -1,4 +1,5 @@
-import { get, isAdmin, send } from "../lib/api.js";
+import { mayAdmin } from "../lib/access.js";
+import { get, send } from "../lib/api.js";
 import { confirmThen } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { bytes, count, GiB, money, sentence } from "../lib/format.js";
@@ -40,7 +41,7 @@ start(() => /** @type {Promise<Orphans>} */ (get("orphans")), ({ enabled, checke
   h("div", { role: "status" }, outcome && notice("good", outcome)),
   error && notice("critical", h("b", null, "EC2 did not answer, so this list may be out of date. "), sentence(error)),
   h("div.card", null,
-    sets?.length ? table("Orphaned volumes", isAdmin ? [...columns, action] : columns, sets, (s) => s.id)
+    sets?.length ? table("Orphaned volumes", mayAdmin() ? [...columns, action] : columns, sets, (s) => s.id)
       : !enabled ? [
         empty("The server has no AWS access, so it does not look for orphans",
           "A node that dies in the middle of a growth can leave a volume behind. To find those, give the server AWS credentials, and name your regions in its settings."),

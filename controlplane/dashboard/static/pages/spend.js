@@ -1,3 +1,4 @@
+import { seesFleet } from "../lib/access.js";
 import { get, now, withQuery } from "../lib/api.js";
 import { h, instead, withValue } from "../lib/dom.js";
 import { change, money, number } from "../lib/format.js";
@@ -63,7 +64,7 @@ function controls(report) {
       ["cluster", "node", "month"].map((by) => [by, `By ${by}`]), { "aria-label": "Rows" }),
     date("from", "First day"), date("to", "Last day"),
     select(cluster, (v) => go({ cluster: v.startsWith("in:") ? v.slice(3) : null, no_cluster: v === "none" ? "true" : null, page: null }),
-      [["", "All clusters"], ["none", "No cluster"], ...clusters], { "aria-label": "Cluster" }));
+      [["", "All clusters"], ...(seesFleet ? [["none", "No cluster"]] : []), ...clusters], { "aria-label": "Cluster" }));
 }
 
 /** @param {SpendReport} report */
@@ -73,7 +74,7 @@ function figures({ total, orphans_monthly_cost_usd: orphans }) {
     figure("Spend", money(total.spend_usd, most), `${number(total.gib_hours)} GiB-hours`),
     figure("Saving", money(total.saving_usd, most), `against ${money(total.fixed_usd, most)} for fixed disks`),
     figure("Growth in use", change(total.growth_bytes), "on nodes while they reported"),
-    figure("Orphans, a month", orphans == null ? "Not known" : money(orphans), h("a", { href: "/orphans" }, "The whole fleet's, not in the spend")));
+    seesFleet && figure("Orphans, a month", orphans == null ? "Not known" : money(orphans), h("a", { href: "/orphans" }, "The whole fleet's, not in the spend")));
 }
 
 /** @param {SpendReport} report @returns {import("../lib/table.js").Column<SpendRow>[]} */
