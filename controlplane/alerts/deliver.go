@@ -36,6 +36,8 @@ type sender struct {
 	hook Webhook
 	// Neither name nor fingerprint gives the address away.
 	name, fingerprint string
+	// pager is nil unless the format is PagerDuty's.
+	pager *pager
 
 	// inFlight is nil unless a batch is on its way, and is closed once result is set.
 	inFlight chan struct{}
@@ -52,28 +54,43 @@ type outcome struct {
 	delivered  string
 	err        error
 	retryAfter time.Duration
+	// A pager has these in place of delivered.
+	accepted, refused []event
+}
+
+// statusError is an answer other than 2xx.
+type statusError int
+
+func (s statusError) Error() string {
+	return fmt.Sprintf("it answers %d %s", int(s), http.StatusText(int(s)))
 }
 
 func newSender(index int, w Webhook) *sender {
 	retry := wait.Backoff(minBackoff, maxBackoff)
 	retry.RandomizationFactor = 0 // only the leader sends, so there are no retries to spread out
-	return &sender{hook: w, backoff: retry, name: fmt.Sprintf("webhook %d", index+1), fingerprint: digest(w.URL + "\n" + w.URLFile)}
+	c := &sender{hook: w, backoff: retry, name: fmt.Sprintf("webhook %d", index+1), fingerprint: digest(w.identity())}
+	if w.is(FormatPagerDuty) {
+		c.pager = &pager{document: "alerts.pagerduty." + c.fingerprint}
+	}
+	return c
 }
 
 // dispatch starts a batch for each webhook that is due one. The outbox must have been saved.
 func (a *Alerter) dispatch(ctx context.Context, w World) {
 	var batches []chan struct{}
 	for _, c := range a.senders {
-		waiting := a.state.waiting(c.fingerprint)
-		if c.inFlight != nil || len(waiting) == 0 || w.Now.Before(c.due) && c.due.Sub(w.Now) <= maxBackoff {
+		if c.inFlight != nil || w.Now.Before(c.due) && c.due.Sub(w.Now) <= maxBackoff {
 			continue
 		}
-		batch, inFlight := slices.Clone(waiting[:min(len(waiting), maxBatch)]), make(chan struct{})
-		missed := batch[0].Number - a.state.Delivered[c.fingerprint] - 1
+		work := a.nextBatch(ctx, c, w)
+		if work == nil {
+			continue
+		}
+		inFlight := make(chan struct{})
 		c.inFlight, batches = inFlight, append(batches, inFlight)
 		go func() {
 			defer close(inFlight)
-			c.result = a.sendBatch(ctx, c.hook, batch, missed, w.PublicURL)
+			c.result = work()
 		}()
 	}
 	timeout := time.After(stepWait)
@@ -86,6 +103,20 @@ func (a *Alerter) dispatch(ctx context.Context, w World) {
 	}
 }
 
+// nextBatch returns the work of one batch, or nil if nothing waits.
+func (a *Alerter) nextBatch(ctx context.Context, c *sender, w World) func() outcome {
+	if c.pager != nil {
+		return a.nextEvents(ctx, c, w)
+	}
+	waiting := a.state.waiting(c.fingerprint)
+	if len(waiting) == 0 {
+		return nil
+	}
+	batch := slices.Clone(waiting[:min(len(waiting), maxBatch)])
+	missed := batch[0].Number - a.state.Delivered[c.fingerprint] - 1
+	return func() outcome { return a.sendBatch(ctx, c.hook, batch, missed, w.PublicURL) }
+}
+
 // collect reads the results of the batches that have ended, and says whether the state changed.
 func (a *Alerter) collect(now time.Time) (changed bool) {
 	for _, c := range a.senders {
@@ -95,6 +126,9 @@ func (a *Alerter) collect(now time.Time) (changed bool) {
 				a.log.Error().Msgf("%s: %v; its notifications wait", c.name, c.result.err)
 			} else if c.result.err == nil && c.failure != nil {
 				a.log.Info().Msgf("%s works again", c.name)
+			}
+			if len(c.result.refused) > 0 && len(c.pager.refused) == 0 {
+				a.log.Error().Msgf("%s: %s", c.name, refusal)
 			}
 			c.settle(now)
 		default:
@@ -107,7 +141,10 @@ func (a *Alerter) collect(now time.Time) (changed bool) {
 func (c *sender) settle(now time.Time) {
 	r := c.result
 	c.inFlight, c.delivered, c.failure = nil, cmp.Or(r.delivered, c.delivered), r.err
-	if r.delivered != "" {
+	if c.pager != nil {
+		c.pager.settle(r, now)
+	}
+	if r.delivered != "" || len(r.accepted) > 0 {
 		c.backoff.Reset()
 	}
 	if r.err != nil {
@@ -147,7 +184,9 @@ func (a *Alerter) send(ctx context.Context, address, id string, body []byte) (re
 		return 0, errors.New("its address is not valid")
 	}
 	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set("Idempotency-Key", id)
+	if id != "" {
+		req.Header.Set("Idempotency-Key", id)
+	}
 	resp, err := a.client.Do(req)
 	if err != nil {
 		return 0, errors.New(causeOf(err))
@@ -158,7 +197,7 @@ func (a *Alerter) send(ctx context.Context, address, id string, body []byte) (re
 		return 0, nil
 	}
 	seconds, _ := strconv.ParseInt(resp.Header.Get("Retry-After"), 10, 32) // without one, the backoff holds
-	return time.Duration(seconds) * time.Second, fmt.Errorf("it answers %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))
+	return time.Duration(seconds) * time.Second, statusError(resp.StatusCode)
 }
 
 func causeOf(err error) string {
@@ -180,15 +219,19 @@ func causeOf(err error) string {
 func (a *Alerter) deliveryError() string {
 	var parts []string
 	for _, c := range a.senders {
-		if c.failure == nil {
-			continue
+		switch {
+		case c.pager != nil && c.failure != nil:
+			parts = append(parts, fmt.Sprintf("%s: %v (events waiting: %d)", c.name, c.failure, c.pager.waiting))
+		case c.pager != nil && len(c.pager.refused) > 0:
+			parts = append(parts, fmt.Sprintf("%s: %s (events refused: %d)", c.name, refusal, len(c.pager.refused)))
+		case c.failure != nil:
+			waiting := int64(len(a.state.waiting(c.fingerprint)))
+			part := fmt.Sprintf("%s: %v (notifications waiting: %d", c.name, c.failure, waiting)
+			if dropped := a.state.Last - a.state.Delivered[c.fingerprint] - waiting; dropped > 0 {
+				part += fmt.Sprintf(", dropped: %d", dropped)
+			}
+			parts = append(parts, part+")")
 		}
-		waiting := int64(len(a.state.waiting(c.fingerprint)))
-		part := fmt.Sprintf("%s: %v (notifications waiting: %d", c.name, c.failure, waiting)
-		if dropped := a.state.Last - a.state.Delivered[c.fingerprint] - waiting; dropped > 0 {
-			part += fmt.Sprintf(", dropped: %d", dropped)
-		}
-		parts = append(parts, part+")")
 	}
 	return strings.Join(parts, "; ")
 }

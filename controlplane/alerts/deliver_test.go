@@ -190,7 +190,10 @@ func TestValidate(t *testing.T) {
 		"either url or url_file": {Webhooks: []Webhook{{}}},
 		"begins with https://":   {Webhooks: []Webhook{{URL: "hooks.example/" + secret}}},
 		"use url for an address": {Webhooks: []Webhook{{URLFile: hook("a").URL}}},
-		"json or slack":          {Webhooks: []Webhook{{URL: hook("a").URL, Format: "xml"}}},
+		"slack or pagerduty":     {Webhooks: []Webhook{{URL: hook("a").URL, Format: "xml"}}},
+		"give both":              {Webhooks: []Webhook{{Format: FormatPagerDuty}}},
+		"go together":            {Webhooks: []Webhook{{URL: hook("a").URL, RoutingKeyFile: "/key"}}},
+		"absolute path":          {Webhooks: []Webhook{{Format: FormatPagerDuty, RoutingKeyFile: secret}}},
 		"twice":                  {Webhooks: []Webhook{hook("a"), hook("a")}},
 		"max_monthly_cost":       {MaxMonthlyCost: -1},
 	} {

@@ -71,7 +71,7 @@ func link(n notification, publicURL string) string {
 
 // encode makes a request's body. missed is how many notifications before this one the webhook will never get.
 func encode(hook Webhook, n notification, missed int64, publicURL string) ([]byte, error) {
-	if hook.slack() {
+	if hook.is(FormatSlack) {
 		return json.Marshal(map[string]any{
 			"text": slackText(n, missed, link(n, publicURL)), "mrkdwn": false, "unfurl_links": false, "unfurl_media": false,
 		})

@@ -39,7 +39,7 @@ func (s *state) post(t topic, alerts []api.Alert, now time.Time) notification {
 }
 
 // registerWebhooks gives each webhook its position in the outbox. A new one starts at the end, unless it replaces another:
-// a corrected address gets what the wrong one missed.
+// a corrected address gets what the wrong one missed. A pager has no position, and loads its own state again.
 func (s *state) registerWebhooks(senders []*sender) {
 	start := s.Last
 	for fingerprint, number := range s.Delivered {
@@ -49,6 +49,10 @@ func (s *state) registerWebhooks(senders []*sender) {
 	}
 	delivered := map[string]int64{}
 	for _, c := range senders {
+		if c.pager != nil {
+			c.pager.open = nil
+			continue
+		}
 		number, known := s.Delivered[c.fingerprint]
 		if !known {
 			number = start

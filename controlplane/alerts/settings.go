@@ -1,10 +1,12 @@
 package alerts
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"net/url"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -13,8 +15,9 @@ import (
 
 // The formats of a webhook.
 const (
-	FormatJSON  = "json"
-	FormatSlack = "slack"
+	FormatJSON      = "json"
+	FormatSlack     = "slack"
+	FormatPagerDuty = "pagerduty"
 )
 
 const (
@@ -43,8 +46,10 @@ type Webhook struct {
 	URL string `yaml:"url"`
 	// URLFile holds the address instead, and is read for each delivery.
 	URLFile string `yaml:"url_file"`
-	// Format is FormatJSON, which is the default, or FormatSlack.
+	// Format is FormatJSON, which is the default, FormatSlack or FormatPagerDuty. The last needs no address.
 	Format string `yaml:"format"`
+	// RoutingKeyFile holds PagerDuty's integration key, and is read for each delivery.
+	RoutingKeyFile string `yaml:"routing_key_file"`
 }
 
 // Defaults has no webhook and no limit on the fleet.
@@ -75,30 +80,45 @@ func (s Settings) Validate() error {
 		if err := w.Validate(); err != nil {
 			return err
 		}
-		if seen[w.URL+"\n"+w.URLFile] {
+		if seen[w.identity()] {
 			return errors.New("webhooks has the same address twice: remove one")
 		}
-		seen[w.URL+"\n"+w.URLFile] = true
+		seen[w.identity()] = true
 	}
 	return nil
 }
 
-// Validate never repeats the address, and does not read URLFile.
+// Validate never repeats the address or the key, and reads no file.
 func (w Webhook) Validate() error {
 	switch {
-	case (w.URL == "") == (w.URLFile == ""):
+	case w.Format != "" && !w.is(FormatJSON) && !w.is(FormatSlack) && !w.is(FormatPagerDuty):
+		return errors.New("format is json, slack or pagerduty")
+	case w.is(FormatPagerDuty) != (w.RoutingKeyFile != ""):
+		return errors.New("format: pagerduty and routing_key_file go together: give both")
+	case w.RoutingKeyFile != "" && !filepath.IsAbs(w.RoutingKeyFile): // the key itself would show in an error about the file
+		return errors.New("routing_key_file takes the absolute path of a file that holds the key")
+	case w.URL != "" && w.URLFile != "", w.URL == "" && w.URLFile == "" && !w.is(FormatPagerDuty):
 		return errors.New("a webhook takes either url or url_file")
 	case strings.Contains(w.URLFile, "://"):
 		return errors.New("url_file takes the path of a file: use url for an address")
-	case w.Format != "" && !strings.EqualFold(w.Format, FormatJSON) && !w.slack():
-		return errors.New("format is json or slack")
 	case w.URL != "":
 		return checkURL(w.URL)
 	}
 	return nil
 }
 
-func (w Webhook) slack() bool { return strings.EqualFold(w.Format, FormatSlack) }
+func (w Webhook) is(format string) bool { return strings.EqualFold(w.Format, format) }
+
+// identity tells webhooks apart. Its hash is in the database.
+func (w Webhook) identity() string { return w.URL + "\n" + w.URLFile + w.RoutingKeyFile }
+
+func (w Webhook) routingKey() (string, error) {
+	key, err := api.ReadToken(w.RoutingKeyFile)
+	if err == nil && len(key) != routingKeyLength {
+		return "", fmt.Errorf("%s does not hold an integration key, which has %d characters", w.RoutingKeyFile, routingKeyLength)
+	}
+	return key, err
+}
 
 func checkURL(address string) error {
 	u, err := url.Parse(address)
@@ -111,7 +131,7 @@ func checkURL(address string) error {
 
 func (w Webhook) address() (string, error) {
 	if w.URLFile == "" {
-		return w.URL, nil
+		return cmp.Or(w.URL, pagerDutyURL), nil // no other format is valid without an address
 	}
 	text, err := api.ReadText(w.URLFile, 2*maxURL)
 	if err != nil {
