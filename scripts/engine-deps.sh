@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs what `make test-engines` runs, unless it is there: Trino, Kubernetes' control plane, etcd, Prometheus and moto
-# from conda-forge, which take about 3 GB in the user's cache folder, and the aws CLI, promtool and cloud-init from Debian.
+# Installs what `make test-engines` runs, unless it is there: Trino, Kubernetes' control plane, etcd, Prometheus, moto and OpenTofu
+# from conda-forge, which take about 4 GB in the user's cache folder, and the aws CLI, promtool and cloud-init from Debian.
 set -eu
 
 root=${HIGHWATER_ENGINES:-${XDG_CACHE_HOME:-$HOME/.cache}/highwater-engines}
@@ -25,6 +25,7 @@ provide trino trino-server=434
 provide kubernetes kubernetes-server=1.34.3 etcd=3.4.16
 provide prometheus prometheus=2.34.0
 provide moto moto=5.1.22
+provide opentofu opentofu=1.11.5 terraform-provider-aws=6.46.0
 
 # unpack PACKAGE: takes a Debian package's files without installing it, since that would set up a service.
 unpack() {

@@ -5,6 +5,7 @@ package engines
 import (
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -30,12 +31,21 @@ func (metadataAt) GetEC2IMDSClientEnableState() (imds.ClientEnableState, bool, e
 
 func (url metadataAt) GetEC2IMDSEndpoint() (string, bool, error) { return string(url), true, nil }
 
-// onMoto launches an instance there. Moto has no identity document, so the test serves one.
-func onMoto(t *testing.T) (cfg aws.Config, instance string) {
+// startMoto returns its URL once it answers.
+func startMoto(t *testing.T) string {
 	port := freePort()
 	launch(t, t.TempDir(), []string{"MOTO_EC2_LOAD_DEFAULT_AMIS=false"}, installed(t, "moto/bin/moto_server"), "-H", "127.0.0.1", "-p", port)
+	await(t, "moto", func() bool {
+		conn, err := net.Dial("tcp", "127.0.0.1:"+port)
+		return err == nil && conn.Close() == nil
+	})
+	return "http://127.0.0.1:" + port
+}
+
+// onMoto launches an instance there. Moto has no identity document, so the test serves one.
+func onMoto(t *testing.T) (cfg aws.Config, instance string) {
 	cfg = aws.Config{
-		Region: "us-east-1", BaseEndpoint: aws.String("http://127.0.0.1:" + port),
+		Region: "us-east-1", BaseEndpoint: aws.String(startMoto(t)),
 		Credentials: credentials.NewStaticCredentialsProvider("test", "test", ""),
 	}
 	await(t, "an instance on moto", func() bool {

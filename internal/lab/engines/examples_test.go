@@ -36,26 +36,35 @@ func TestAlertRules(t *testing.T) {
 	passes(t, "", promtool, "test", "rules", examples+"prometheus/alerts_test.yaml")
 }
 
-func TestCloudConfigExamples(t *testing.T) {
+// readCloudConfig checks a cloud-config file against cloud-init's schema, and returns its script and the agent's settings.
+func readCloudConfig(t *testing.T, text string) (script string, s *settings.Settings) {
+	t.Helper()
 	const validate = "import json, sys, jsonschema, yaml; jsonschema.validate(yaml.safe_load(sys.stdin), json.load(open(sys.argv[1])))"
 	schema := installed(t, "debian-cloud-init/usr/lib/python3/dist-packages/cloudinit/config/schemas/schema-cloud-config-v1.json")
+	passes(t, text, installed(t, "moto/bin/python"), "-c", validate, schema)
+	var config struct {
+		Files  []struct{ Path, Content string } `yaml:"write_files"`
+		Runcmd [][]string
+	}
+	check(t, yaml.Unmarshal([]byte(text), &config))
+	for _, file := range config.Files {
+		switch file.Path {
+		case settings.DefaultPath:
+			s = must(settings.Parse([]byte(file.Content)))
+		case config.Runcmd[0][0]:
+			script = file.Content
+		}
+	}
+	if !strings.HasPrefix(text, "#cloud-config\n") || script == "" {
+		t.Fatalf("it lacks its header or its script:\n%s", text)
+	}
+	passes(t, script, "sh", "-n")
+	return script, s
+}
+
+func TestCloudConfigExamples(t *testing.T) {
 	for _, name := range []string{"amazon-linux-2023.yaml", "ubuntu.yaml"} {
-		text := must(os.ReadFile(filepath.Join(examples, "cloud-init", name)))
-		passes(t, string(text), installed(t, "moto/bin/python"), "-c", validate, schema)
-		var config struct {
-			Files []struct{ Path, Content string } `yaml:"write_files"`
-		}
-		check(t, yaml.Unmarshal(text, &config))
-		if !bytes.HasPrefix(text, []byte("#cloud-config\n")) || len(config.Files) == 0 {
-			t.Errorf("%s lacks its header or its files", name)
-		}
-		for _, file := range config.Files {
-			if file.Path == settings.DefaultPath {
-				must(settings.Parse([]byte(file.Content)))
-			} else {
-				passes(t, file.Content, "sh", "-n")
-			}
-		}
+		readCloudConfig(t, string(must(os.ReadFile(filepath.Join(examples, "cloud-init", name)))))
 	}
 }
 
