@@ -19,32 +19,37 @@ import (
 	"highwater/internal/api"
 )
 
-// server is the real highwater-server, with one warehouse named bi.
+// server is the real highwater-server. Its warehouse is named bi.
 type server struct {
 	t            *testing.T
 	dir, program string
-	flags        []string
+	flags, env   []string
+	address      string
 	process      *process
 	api          *api.Server
 }
 
-func newServer(t *testing.T, settings string) *server {
-	s := &server{t: t, dir: t.TempDir(), program: filepath.Join(os.Getenv("HIGHWATER_LAB_BIN"), "highwater-server")}
+func newServer(t *testing.T, settings string, env ...string) *server {
+	s := &server{t: t, env: env, dir: t.TempDir(), program: filepath.Join(os.Getenv("HIGHWATER_LAB_BIN"), "highwater-server")}
 	if _, err := os.Stat(s.program); err != nil {
 		t.Fatalf("%v: run `make test-engines`, or set HIGHWATER_LAB_BIN to the built programs' folder", err)
 	}
-	address := "127.0.0.1:" + freePort()
-	s.flags = []string{"--config", write(s.dir, "server.yaml", "listen: "+address+"\n"+settings), "--data-dir", s.dir}
-	create := exec.Command(s.program, append([]string{"token", "create", "--role", "admin", "--name", "lab"}, s.flags...)...)
-	create.Env = []string{"HOME=" + s.dir}
-	token, err := create.Output()
-	check(t, err)
-	s.api = must(api.NewServer(api.Address{URL: "http://" + address}, strings.TrimSpace(string(token))))
+	s.address = "127.0.0.1:" + freePort()
+	s.flags = []string{"--config", write(s.dir, "server.yaml", "listen: "+s.address+"\n"+settings), "--data-dir", s.dir}
+	s.api = must(api.NewServer(api.Address{URL: "http://" + s.address}, s.createToken(api.RoleAdmin)))
 	s.start()
 	return s
 }
 
-func (s *server) start() { s.process = launch(s.t, s.dir, nil, s.program, s.flags...) }
+func (s *server) createToken(role api.Role) string {
+	create := exec.Command(s.program, append([]string{"token", "create", "--role", string(role), "--name", "lab"}, s.flags...)...)
+	create.Env = []string{"HOME=" + s.dir}
+	token, err := create.Output()
+	check(s.t, err)
+	return strings.TrimSpace(string(token))
+}
+
+func (s *server) start() { s.process = launch(s.t, s.dir, s.env, s.program, s.flags...) }
 
 // shows waits until the server says something of the warehouse.
 func (s *server) shows(t *testing.T, what string, holds func(api.Warehouse) bool) {
