@@ -42,7 +42,8 @@ func TestAgentSettingsLoad(t *testing.T) {
 		}
 	}
 	s := must(agent.Parse(all))(t)
-	if m := must(s.For("/scratch", nil))(t); !m.Create || m.Volume.Tags["team"] != "analytics" || s.Server.Cluster != "etl" {
+	if m := must(s.For("/scratch", nil))(t); !m.Create || m.Volume.Tags["team"] != "analytics" || s.Server.Cluster != "etl" ||
+		s.Server.Policy != (agent.Consent{Accept: true, MaxSize: 16 << 40}) {
 		t.Errorf("the examples give %+v and %+v", s, m)
 	}
 }

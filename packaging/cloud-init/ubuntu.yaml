@@ -2,6 +2,14 @@
 # A growing /scratch on Ubuntu or Debian, with the package from a web server of your own.
 # Change the address, and copy the package's checksum from dist/SHA256SUMS.
 write_files:
+  # To report to the central service, uncomment this file. The node enrols with its role: see docs/enrolment.md.
+  # accept_policy: true lets the cluster's central policy set this node's limits.
+  #- path: /etc/highwater/agent.yaml
+  #  content: |
+  #    server:
+  #      url: https://highwater.example.com:8470
+  #      cluster: etl
+  #      accept_policy: false
   - path: /usr/local/sbin/set-up-scratch
     permissions: "0755"
     content: |

@@ -29,9 +29,41 @@ Parameters:
     AllowedPattern: "[0-9]+ ?[GT](iB)?"
   MaxSize:
     Type: String
-    Description: The mount never grows past this.
+    Description: The mount never grows past this, unless AcceptPolicy lets a central policy change it.
     Default: 8TiB
     AllowedPattern: "[0-9]+ ?[GT](iB)?"
+  ServerUrl:
+    Type: String
+    Description: The central service, such as https://highwater.example.com:8470. Nodes enrol with their role, which it must allow. Empty for none.
+    Default: ""
+    AllowedPattern: "(https://[A-Za-z0-9.:/_~-]+)?"
+  Cluster:
+    Type: String
+    Description: The nodes' cluster at the central service.
+    Default: ""
+    AllowedPattern: "[A-Za-z0-9 ._-]{0,128}"
+  AcceptPolicy:
+    Type: String
+    Description: Let the cluster's central policy set the mount's limits.
+    Default: "false"
+    AllowedValues: ["false", "true"]
+  PolicyMaxSize:
+    Type: String
+    Description: The most that a central policy can raise MaxSize to. Empty for no cap.
+    Default: ""
+    AllowedPattern: "([0-9]+ ?[GT](iB)?)?"
+
+Rules:
+  PolicyNeedsAServer:
+    RuleCondition: !Equals [!Ref AcceptPolicy, "true"]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref ServerUrl, ""]]
+        AssertDescription: AcceptPolicy needs ServerUrl.
+
+Conditions:
+  Reports: !Not [!Equals [!Ref ServerUrl, ""]]
+  NamesCluster: !Not [!Equals [!Ref Cluster, ""]]
+  CapsPolicy: !Not [!Equals [!Ref PolicyMaxSize, ""]]
 
 Resources:
   # What `agentctl iam` prints for the default settings.
@@ -201,14 +233,32 @@ Resources:
           HttpTokens: required
           HttpPutResponseHopLimit: 1
         UserData:
-          Fn::Base64: !Sub |
-            #!/bin/sh
-            set -eu
-            aws s3 cp 's3://${PackageBucket}/${PackageKey}' /var/tmp/highwater-agent.rpm
-            # At first boot, the SSM agent's update can hold rpm's lock, and dnf does not wait for it.
-            retry() { for _ in $(seq 30); do "$@" && return; sleep 10; done; "$@"; }
-            retry dnf install -y /var/tmp/highwater-agent.rpm
-            agentctl init '${MountPoint}' --size '${Size}' --max-size '${MaxSize}' --mode 1777
+          Fn::Base64: !Sub
+            - |
+              #!/bin/sh
+              set -eu
+              ${WriteSettings}aws s3 cp 's3://${PackageBucket}/${PackageKey}' /var/tmp/highwater-agent.rpm
+              # At first boot, the SSM agent's update can hold rpm's lock, and dnf does not wait for it.
+              retry() { for _ in $(seq 30); do "$@" && return; sleep 10; done; "$@"; }
+              retry dnf install -y /var/tmp/highwater-agent.rpm
+              agentctl init '${MountPoint}' --size '${Size}'${MaxSizeFlag} --mode 1777
+            # A flag of init would overrule the central policy, which overrules only the defaults.
+            - MaxSizeFlag: !If [Reports, "", !Sub " --max-size '${MaxSize}'"]
+              WriteSettings: !If
+                - Reports
+                - !Sub
+                  - |
+                    mkdir -p /etc/highwater
+                    cat >/etc/highwater/agent.yaml <<'END'
+                    defaults:
+                      max_size: ${MaxSize}
+                    server:
+                      url: '${ServerUrl}'
+                      accept_policy: ${AcceptPolicy}${ClusterLine}${CapLine}
+                    END
+                  - ClusterLine: !If [NamesCluster, !Sub "\n  cluster: '${Cluster}'", ""]
+                    CapLine: !If [CapsPolicy, !Sub "\n  policy_max_size: ${PolicyMaxSize}", ""]
+                - ""
 
 Outputs:
   LaunchTemplateId:
@@ -217,6 +267,9 @@ Outputs:
     Value: !GetAtt LaunchTemplate.LatestVersionNumber
   RoleName:
     Value: !Ref Role
+  RoleArn:
+    Description: Allow it to enrol, in the central service's settings.
+    Value: !GetAtt Role.Arn
   AgentPolicyArn:
     Description: Attach it to a role that you have already, such as that of AWS Batch's instances.
     Value: !Ref AgentPolicy

@@ -22,6 +22,17 @@ spec:
     #!/bin/sh
     # If a step fails, the node still joins, with a root that does not grow.
     set -eu
+
+    # To report to the central service, uncomment these lines. The node enrols with its role: see docs/enrolment.md.
+    # accept_policy: true lets the cluster's central policy set this node's limits.
+    #mkdir -p /etc/highwater
+    #cat >/etc/highwater/agent.yaml <<'END'
+    #server:
+    #  url: https://highwater.example.com:8470
+    #  cluster: etl
+    #  accept_policy: false
+    #END
+
     aws s3 cp "s3://YOUR-BUCKET/highwater-agent.$(uname -m).rpm" /var/tmp/highwater-agent.rpm
 
     # At first boot, the SSM agent's update can hold rpm's lock, and dnf does not wait for it.

@@ -61,5 +61,11 @@
 # Report to a central service. Growth never waits for it.
 #server:
 #  url: https://highwater.example.com:8470
-#  token_file: /etc/highwater/enrol.token
 #  cluster: etl
+# Without this, the node enrols with its IAM role.
+#  token_file: /etc/highwater/enrol.token
+# Let the cluster's central policy overrule the defaults above. It is off unless set here.
+#  accept_policy: true
+# The most that a policy can raise max_size to, and whether it can turn shrink on.
+#  policy_max_size: 16TiB
+#  policy_shrink: false
