@@ -58,3 +58,23 @@ resource "aws_iam_instance_profile" "node" {
   # A node needs its permissions at first boot.
   depends_on = [aws_iam_role_policy_attachment.agent, aws_iam_role_policy.package]
 }
+
+output "instance_profile_name" {
+  description = "For an instance or a launch template."
+  value       = aws_iam_instance_profile.node.name
+}
+
+output "role_name" {
+  description = "For attaching further policies."
+  value       = aws_iam_role.node.name
+}
+
+output "role_arn" {
+  description = "Allow it to enrol, in the central service's settings."
+  value       = aws_iam_role.node.arn
+}
+
+output "policy_arn" {
+  description = "For a role that you have already, such as that of EKS or AWS Batch nodes."
+  value       = aws_iam_policy.agent.arn
+}

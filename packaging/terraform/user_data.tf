@@ -43,3 +43,17 @@ locals {
     )
   }))}"
 }
+
+output "user_data" {
+  description = "A cloud-config file. A launch template takes it through base64encode()."
+  value       = local.user_data
+  precondition {
+    condition     = length(base64encode(local.user_data)) * 3 / 4 <= 16384
+    error_message = "The user data is over EC2's limit of 16 KiB: shorten settings or server_ca_pem."
+  }
+}
+
+output "settings" {
+  description = "The nodes' agent.yaml, for `agentctl config check` and `agentctl iam`."
+  value       = local.settings
+}

@@ -28,7 +28,7 @@ type tofu struct {
 	env          []string
 }
 
-func newTofu(t *testing.T, module string) *tofu {
+func newTofu(t *testing.T, module, moto string) *tofu {
 	home := t.TempDir()
 	check(t, os.CopyFS(filepath.Join(home, "packaging"), os.DirFS(examples)))
 	// conda-forge files the provider under Terraform's registry.
@@ -37,13 +37,12 @@ func newTofu(t *testing.T, module string) *tofu {
 	version := filepath.Join(mirror, "registry.opentofu.org/hashicorp/aws", filepath.Base(filepath.Dir(platform)))
 	check(t, os.MkdirAll(version, 0o700))
 	check(t, os.Symlink(platform, filepath.Join(version, filepath.Base(platform))))
-	f := &tofu{t: t, program: installed(t, "opentofu/bin/tofu"), dir: filepath.Join(home, "packaging", module), moto: startMoto(t)}
+	f := &tofu{t: t, program: installed(t, "opentofu/bin/tofu"), dir: filepath.Join(home, "packaging", module), moto: moto}
 	f.env = []string{
 		"HOME=" + home, "AWS_EC2_METADATA_DISABLED=true", "AWS_ENDPOINT_URL=" + f.moto, "NO_COLOR=1", "TF_INPUT=0",
 		"AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_DEFAULT_REGION=us-east-1", "CHECKPOINT_DISABLE=1",
 		"TF_CLI_CONFIG_FILE=" + write(home, "tofurc", "provider_installation {\n  filesystem_mirror { path = \""+mirror+"\" }\n}\n"),
 	}
-	f.run("init")
 	return f
 }
 
@@ -118,12 +117,21 @@ func callsOf(t *testing.T, script string) (calls [][]string) {
 
 func TestTerraformExample(t *testing.T) {
 	t.Parallel()
-	f := newTofu(t, "terraform/example")
+	f := newTofu(t, "terraform/example", startMoto(t))
 	f.run("fmt", "-check", "-diff", "-recursive", "..")
+	ownPolicy := printedPolicy(t, "defaults: {volume: {instance_tags: true}}")
+	write(f.dir, "policy.json", ownPolicy)
+	write(f.dir, "second.tf", `module "second" {
+  source      = "./.."
+  deb         = { url = "https://packages.example.com/a.deb", sha256 = sha256("") }
+  policy_json = file("policy.json")
+}`)
+	f.run("init")
 	f.run("validate")
 	f.set(map[string]any{"bucket": "packages", "server_url": "https://highwater.example.com:8470"})
 	f.run("apply", "-auto-approve")
 	f.hasPolicy("etl-node", printedPolicy(t, f.run("output", "-raw", "settings")))
+	f.hasPolicy("highwater-node", ownPolicy)
 
 	data := f.aws("ec2 describe-launch-template-versions --launch-template-name etl " +
 		"--query LaunchTemplateVersions[0].LaunchTemplateData.[UserData,IamInstanceProfile.Name]").([]any)
@@ -156,12 +164,12 @@ func TestTerraformVariables(t *testing.T) {
 		lines   = line + "\nEND\nserver: {accept_policy: true}\n"
 		address = "https://packages.example.com/a'b?c=$(echo)&d=\"e\""
 	)
-	f, sum := newTofu(t, "terraform"), strings.Repeat("a", 64)
-	policy := printedPolicy(t, "defaults: {volume: {instance_tags: true}}")
+	f, sum := newTofu(t, "terraform", ""), strings.Repeat("a", 64)
+	check(t, os.Remove(filepath.Join(f.dir, "main.tf"))) // only it needs the provider, which takes seconds for each command
 	variables := object{
 		"deb": object{"url": address, "sha256": sum}, "adopt": []string{"/", "/" + line},
 		"mounts":     object{"/" + lines: object{"owner": lines, "max_size": "1 TiB", "keep": true}},
-		"server_url": "https://highwater.example.com", "cluster": line, "server_ca_pem": lines, "policy_json": policy,
+		"server_url": "https://highwater.example.com", "cluster": line, "server_ca_pem": lines, "policy_json": "{}",
 		"settings": object{
 			"server":   object{"name": "007"},
 			"defaults": object{"volume": object{"instance_tags": true, "iops": 4000, "tags": object{"note": line}}},
@@ -169,7 +177,6 @@ func TestTerraformVariables(t *testing.T) {
 	}
 	f.set(variables)
 	f.run("apply", "-auto-approve")
-	f.hasPolicy("highwater-node", policy)
 	script, s := readCloudConfig(t, f.run("output", "-raw", "user_data"))
 	want := settings.Server{Address: api.Address{URL: "https://highwater.example.com", CAFile: "/etc/highwater/ca.pem"}, Cluster: line, Name: "007"}
 	if !reflect.DeepEqual(s.Server, want) || must(s.For("/data", nil)).Volume.Tags["note"] != line {
@@ -196,7 +203,7 @@ func TestTerraformVariables(t *testing.T) {
 		changed := maps.Clone(variables)
 		maps.Copy(changed, changes)
 		f.set(changed)
-		out, err := f.try(f.program, "plan", "-refresh=false", "-no-color")
+		out, err := f.try(f.program, "plan", "-no-color")
 		for _, cause := range causes {
 			if err == nil || !strings.Contains(strings.Join(strings.Fields(out), " "), cause) {
 				t.Errorf("no %q in %v:\n%s", cause, err, out)
