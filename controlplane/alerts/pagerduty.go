@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -150,10 +151,10 @@ func (a *Alerter) sendEvents(ctx context.Context, hook Webhook, batch []event, p
 		if err == nil {
 			out.retryAfter, err = a.send(context.WithoutCancel(ctx), address, "", body)
 		}
-		switch err {
-		case nil:
+		switch {
+		case err == nil:
 			out.accepted = append(out.accepted, e)
-		case statusError(http.StatusBadRequest):
+		case errors.Is(err, statusError(http.StatusBadRequest)):
 			out.refused = append(out.refused, e)
 		default:
 			out.err = err

@@ -91,7 +91,8 @@ func (f *tofu) hasPolicy(name, text string) {
 	var want any
 	check(f.t, json.Unmarshal([]byte(text), &want))
 	arn := f.aws("iam list-attached-role-policies --query AttachedPolicies[0].PolicyArn --role-name " + name).(string)
-	if got := f.aws("iam get-policy-version --version-id v1 --query PolicyVersion.Document --policy-arn " + arn); !reflect.DeepEqual(got, want) {
+	got := f.aws("iam get-policy-version --version-id v1 --query PolicyVersion.Document --policy-arn " + arn)
+	if !reflect.DeepEqual(got, want) {
 		f.t.Errorf("the role's policy is %v, and agentctl iam prints %v", got, want)
 	}
 }
@@ -178,11 +179,14 @@ func TestTerraformVariables(t *testing.T) {
 	f.set(variables)
 	f.run("apply", "-auto-approve")
 	script, s := readCloudConfig(t, f.run("output", "-raw", "user_data"))
-	want := settings.Server{Address: api.Address{URL: "https://highwater.example.com", CAFile: "/etc/highwater/ca.pem"}, Cluster: line, Name: "007"}
+	want := settings.Server{
+		Address: api.Address{URL: "https://highwater.example.com", CAFile: "/etc/highwater/ca.pem"}, Cluster: line, Name: "007",
+	}
 	if !reflect.DeepEqual(s.Server, want) || must(s.For("/data", nil)).Volume.Tags["note"] != line {
 		t.Errorf("the settings are %+v", s)
 	}
-	if calls := callsOf(t, script); !slices.Contains(calls[0], address) || !strings.Contains(script, sum) || !reflect.DeepEqual(calls[4:], [][]string{
+	calls := callsOf(t, script)
+	if !slices.Contains(calls[0], address) || !strings.Contains(script, sum) || !reflect.DeepEqual(calls[4:], [][]string{
 		{"agentctl", "adopt", "/"},
 		{"agentctl", "adopt", "/" + line},
 		{"agentctl", "init", "/" + lines, "--keep=true", "--max-size=1 TiB", "--owner=" + lines},
