@@ -77,7 +77,7 @@ func newRig(t *testing.T, database string) *rig {
 	r.url = r.serve(r.balancer())
 	certificate := filepath.Join(dir, "aws.pem")
 	r.ok(os.WriteFile(certificate, r.cloud.IdentityCertificate(), 0o600))
-	s := must(settings.Parse(fmt.Appendf(nil, "{listen: '127.0.0.1:0', public_url: %q, data_dir: %q, report_interval: 1s}", r.url, dir)))
+	s := must(settings.Parse(fmt.Appendf(nil, "{listen: '127.0.0.1:0', public_url: %q, data_dir: %q}", r.url, dir)))
 	s.Database, s.Enrolment = database, must(settings.Parse(fmt.Appendf(nil,
 		"public_url: %s\nenrolment:\n  sts_endpoint: %s\n  certificate_file: %s\n  roles:%s", r.url, r.sts, certificate, roles))).Enrolment
 	for i := range r.replicas {
