@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"context"
 	"crypto/rand"
 	"net/http"
 	"strings"
@@ -12,14 +11,14 @@ import (
 
 func TestATokenForSomeClustersFixesTheNodesCluster(t *testing.T) {
 	r := newRig(t)
-	enrol := func(asks string, clusters ...string) (string, error) {
-		who, secret := &caller{access: api.Token{Role: api.RoleEnrol, Clusters: clusters}.Access()}, rand.Text()
-		_, err := enrolments{Handler: r.Handler}.byToken(context.WithValue(t.Context(), callerKey{}, who),
-			&body[api.Enrolment]{api.Enrolment{Name: rand.Text(), Secret: secret, Cluster: asks}})
-		return secret, err
+	enrol := func(status int, asks string, clusters ...string) string {
+		token := must(r.Store.CreateToken(t.Context(), api.TokenRequest{Name: "n", Role: api.RoleEnrol, Clusters: clusters}, "test"))
+		e := api.Enrolment{Name: rand.Text(), Secret: rand.Text(), Cluster: asks}
+		r.post(token.Secret, "/enrolments", e).is(status)
+		return e.Secret
 	}
 	for want, secret := range map[string]string{
-		"etl": must(enrol("", "etl")), "web": must(enrol("web", "etl", "web")), "moved": must(enrol("web")),
+		"etl": enrol(http.StatusOK, "", "etl"), "web": enrol(http.StatusOK, "web", "etl", "web"), "moved": enrol(http.StatusOK, "web"),
 	} {
 		r.post(secret, "/reports", api.Report{
 			Digest: "1", State: &api.NodeState{Cluster: "moved"}, Events: []api.Event{{ID: want, Kind: api.EventFailure}},
@@ -28,9 +27,7 @@ func TestATokenForSomeClustersFixesTheNodesCluster(t *testing.T) {
 		r.get("/nodes/"+id).is(http.StatusOK, `"cluster":"`+want+`"`)
 		r.get("/events?cluster="+want).is(http.StatusOK, id)
 	}
-	if _, err := enrol("ml", "etl", "web"); err == nil || !strings.Contains(err.Error(), "one of etl, web") {
-		t.Errorf("got %v", err)
-	}
+	enrol(http.StatusForbidden, "ml", "etl", "web")
 }
 
 func TestEnrolmentByRoleIsOffUntilARoleIsListed(t *testing.T) {
