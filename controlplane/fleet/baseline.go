@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"highwater/controlplane/store"
@@ -14,11 +12,8 @@ import (
 	"highwater/internal/api"
 )
 
-const (
-	peaksFor = 30 * time.Second
-	// fixedDiskUse is how full a fixed disk is allowed to get, as in a replay.
-	fixedDiskUse = 0.9
-)
+// fixedDiskUse is how full a fixed disk is allowed to get, as in a replay.
+const fixedDiskUse = 0.9
 
 // Bill is what a node costs now, and would with disks that cannot grow, in dollars a month.
 type Bill struct {
@@ -40,43 +35,118 @@ func (f *Fleet) Baseline() string {
 		"would fill to 90%. Instance store is free."
 }
 
-// FixedCost sums the nodes that have not ended, of a cluster or with an empty name of the whole fleet.
-func (s *Snapshot) FixedCost(ctx context.Context, cluster string) (monthly float64, err error) {
-	bills, err := s.Bills(ctx)
-	for _, b := range bills {
-		if b.Presence != api.Ended && (cluster == "" || cluster == b.State.Cluster) {
-			monthly += b.Fixed
-		}
-	}
-	return monthly, err
+// fixedDisk stands for a mount. Its size follows from all the mounts in its place, which is an index into baseline.places.
+type fixedDisk struct {
+	place int
+	spec  ebs.Spec
 }
 
-// Bills has every node's. A mount whose volumes are unknown counts on neither side.
+// placeUse is the most that a mount in a place uses now, and the most instance store that one has.
+type placeUse struct {
+	store.Place
+	used, local api.Size
+}
+
+// baseline gathers, while a snapshot is made, all that pricing its fixed disks needs. A second pass over the nodes' states
+// would cost more than the snapshot does, since those of a large fleet do not fit in the processor's cache.
+type baseline struct {
+	fleet  *Fleet
+	places []placeUse
+	index  map[store.Place]int
+	disks  []fixedDisk
+}
+
+func (b *baseline) place(cluster, path string) int {
+	place := store.Place{Cluster: cluster, Path: path}
+	i, found := b.index[place]
+	if !found {
+		i, b.places = len(b.places), append(b.places, placeUse{Place: place})
+		b.index[place] = i
+	}
+	return i
+}
+
+// add prices the mounts of a node whose fixed disks are known already, and notes the others.
+// A mount whose volumes are unknown counts on neither side.
+func (b *baseline) add(l *line) {
+	f, first, counted := b.fleet, len(b.disks), map[string]bool{}
+	set, adopts := f.settings.FixedDiskSize, slices.ContainsFunc(l.member.Readings, func(r store.Reading) bool { return r.AdoptedGiB > 0 })
+	for i := range l.member.State.Mounts {
+		m := &l.member.State.Mounts[i]
+		local, priced := localBytes(*m), len(m.Volumes) > 0
+		if priced = priced || m.Volumes != nil && local > 0; set > 0 {
+			if priced && set > local {
+				l.fixed += f.price(typical(m.Volumes), (set - local).WholeGiB())
+			}
+			continue
+		}
+		r, _ := f.reading(l.member, m.Path)
+		place, own := b.place(l.Cluster, m.Path), 0
+		use := &b.places[place]
+		if use.used, use.local = max(use.used, r.Used), max(use.local, local); adopts {
+			own = uncounted(m.Volumes, counted)
+		}
+		if priced && r.AdoptedGiB > 0 {
+			l.fixed += f.priceAsAdopted(m.Volumes, r.AdoptedGiB, own)
+		} else if priced {
+			v := typical(m.Volumes)
+			b.disks = append(b.disks, fixedDisk{place, ebs.Spec{Type: v.Type, IOPS: v.IOPS, Throughput: v.Throughput}})
+		}
+	}
+	l.disks = b.disks[first:]
+}
+
+// pricer gives what a node's fixed disks cost a month. It takes stored peaks of up to an age.
+func (b *baseline) pricer(ctx context.Context, now time.Time, maxAge time.Duration) (_ func(*line) float64, err error) {
+	var peaks map[store.Place]store.Peak
+	if len(b.disks) > 0 {
+		if peaks, err = b.fleet.peaks.get(ctx, b.fleet.store, now, maxAge); err != nil {
+			return nil, err
+		}
+	}
+	sizes := make([]api.Size, len(b.places))
+	for i, p := range b.places {
+		// History does not say how much of a peak was on instance store. Assuming the most keeps the saving from being overstated.
+		sizes[i] = api.Size(float64(max(p.used, peaks[p.Place].Used))/fixedDiskUse) - p.local
+	}
+	return func(l *line) float64 {
+		monthly := l.fixed
+		for _, d := range l.disks {
+			if size := sizes[d.place]; size > 0 {
+				monthly += b.fleet.settings.Prices.Monthly(d.spec, size.WholeGiB())
+			}
+		}
+		return monthly
+	}, nil
+}
+
+// FixedCost sums the nodes that have not ended, of a cluster or with an empty name of the whole snapshot.
+func (s *Snapshot) FixedCost(ctx context.Context, cluster string) (monthly float64, err error) {
+	price, err := s.baseline.pricer(ctx, s.Time, stalePeaksFor)
+	if err != nil {
+		return 0, err
+	}
+	for _, l := range s.lines {
+		if l.Presence != api.Ended && (cluster == "" || cluster == l.Cluster) {
+			monthly += price(l)
+		}
+	}
+	return monthly, nil
+}
+
+// Bills has every node's. They go on record, so they wait for current peaks.
 func (s *Snapshot) Bills(ctx context.Context) ([]Bill, error) {
-	sizes, err := s.fixedSizes(ctx)
+	price, err := s.baseline.pricer(ctx, s.Time, peaksFor)
 	if err != nil {
 		return nil, err
 	}
 	bills, counted := make([]Bill, len(s.lines)), map[string]bool{}
 	for i, l := range s.lines {
-		b := Bill{Node: l.member.Node, Presence: l.Presence, Monthly: l.MonthlyCost, Used: l.Used}
+		bills[i] = Bill{Node: l.member.Node, Presence: l.Presence, Monthly: l.MonthlyCost, Fixed: price(l), Used: l.Used}
 		clear(counted)
-		for _, m := range b.State.Mounts {
-			own, local := uncounted(m.Volumes, counted), localBytes(m)
-			if b.GiB += own; m.Volumes == nil || len(m.Volumes) == 0 && local == 0 {
-				continue
-			}
-			size := sizes[store.Place{Cluster: l.Cluster, Path: m.Path}]
-			if set := s.fleet.settings.FixedDiskSize; set > 0 {
-				size = set - local
-			} else if r, _ := s.fleet.reading(l.member, m.Path); r.AdoptedGiB > 0 {
-				size, b.Fixed = 0, b.Fixed+s.fleet.priceAsAdopted(m.Volumes, r.AdoptedGiB, own)
-			}
-			if size > 0 {
-				b.Fixed += s.fleet.price(typical(m.Volumes), size.WholeGiB())
-			}
+		for _, m := range l.member.State.Mounts {
+			bills[i].GiB += uncounted(m.Volumes, counted)
 		}
-		bills[i] = b
 	}
 	return bills, nil
 }
@@ -110,45 +180,4 @@ func uncounted(volumes []api.Volume, counted map[string]bool) (gib int) {
 		}
 	}
 	return gib
-}
-
-// storedPeaks holds the store's answer, which changes slowly.
-type storedPeaks struct {
-	mu   sync.Mutex
-	read time.Time
-	used map[store.Place]api.Size
-}
-
-// fixedSizes is the EBS that a disk which cannot grow needs in each place.
-func (s *Snapshot) fixedSizes(ctx context.Context) (map[store.Place]api.Size, error) {
-	stored := &s.fleet.peaks
-	stored.mu.Lock()
-	defer stored.mu.Unlock()
-	if s.Time.Sub(stored.read) > peaksFor {
-		peaks, err := s.fleet.store.Peaks(ctx)
-		if err != nil {
-			return nil, err
-		}
-		stored.read, stored.used = s.Time, map[store.Place]api.Size{}
-		for place, p := range peaks {
-			stored.used[place] = p.Used
-		}
-	}
-	used, mostLocal := maps.Clone(stored.used), map[store.Place]api.Size{}
-	for _, l := range s.lines {
-		for _, r := range l.member.Readings {
-			place := store.Place{Cluster: l.Cluster, Path: r.Path}
-			used[place] = max(used[place], r.Used)
-		}
-		for _, m := range l.member.State.Mounts {
-			if place, local := (store.Place{Cluster: l.Cluster, Path: m.Path}), localBytes(m); local > 0 {
-				mostLocal[place] = max(mostLocal[place], local)
-			}
-		}
-	}
-	// History does not say how much of a peak was on instance store. Assuming the most keeps the saving from being overstated.
-	for place, peak := range used {
-		used[place] = api.Size(float64(peak)/fixedDiskUse) - mostLocal[place]
-	}
-	return used, nil
 }

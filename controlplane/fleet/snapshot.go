@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -15,9 +16,10 @@ import (
 
 // Snapshot is the fleet, or some clusters of it, at one moment. It never changes.
 type Snapshot struct {
-	Time  time.Time
-	fleet *Fleet
-	scope api.Scope
+	Time     time.Time
+	fleet    *Fleet
+	scope    api.Scope
+	baseline *baseline
 	// lines are most urgent first.
 	lines                []*line
 	clusters, conditions []string
@@ -29,6 +31,9 @@ type Snapshot struct {
 type line struct {
 	api.Node
 	member *member
+	// fixed is the monthly cost of the fixed disks that are not in disks.
+	fixed float64
+	disks []fixedDisk
 }
 
 // Snapshot is at most about a second old. While the database is away it gives store.ErrUnavailable, not an old fleet.
@@ -54,18 +59,38 @@ func (f *Fleet) Snapshot() (*Snapshot, error) {
 
 func (f *Fleet) snapshotOf(members []*member, uptime availability, now time.Time) *Snapshot {
 	s := &Snapshot{Time: now, fleet: f, lines: make([]*line, len(members))}
-	lines := make([]line, len(members))
+	s.baseline = &baseline{fleet: f, index: map[store.Place]int{}, disks: make([]fixedDisk, 0, len(members))}
+	lines, order := make([]line, len(members)), make([]sortKey, len(members))
 	for i, m := range members {
-		lines[i] = line{f.row(m, f.presence(m.Node, uptime, now)), m}
-		s.lines[i] = &lines[i]
-	}
-	slices.SortFunc(s.lines, func(a, b *line) int {
-		if order := byAttention(&a.Node, &b.Node); order != 0 {
-			return order
+		l := &lines[i]
+		l.Node, l.member = f.row(m, f.presence(m.Node, uptime, now)), m
+		s.baseline.add(l)
+		if order[i].line = l; !needsAttention(&l.Node) && l.Fullest != nil {
+			order[i].fullest = *l.Fullest
 		}
-		return strings.Compare(a.Name, b.Name)
-	})
+	}
+	slices.SortFunc(order, sortKey.compare)
+	for i, key := range order {
+		s.lines[i] = key.line
+	}
 	return s.withChoices()
+}
+
+// sortKey orders most lines without a look at them, which in a large fleet is a cache miss.
+type sortKey struct {
+	// fullest is zero for a node that needs attention.
+	fullest float64
+	line    *line
+}
+
+func (a sortKey) compare(b sortKey) int {
+	if a.fullest > 0 && b.fullest > 0 && a.fullest != b.fullest {
+		return cmp.Compare(b.fullest, a.fullest)
+	}
+	if order := byAttention(&a.line.Node, &b.line.Node); order != 0 {
+		return order
+	}
+	return strings.Compare(a.line.Name, b.line.Name)
 }
 
 // Within is the part of the snapshot that is in a scope. Nothing in it tells of the rest.
@@ -73,7 +98,7 @@ func (s *Snapshot) Within(scope api.Scope) *Snapshot {
 	if scope == nil {
 		return s
 	}
-	part := &Snapshot{Time: s.Time, fleet: s.fleet, scope: scope}
+	part := &Snapshot{Time: s.Time, fleet: s.fleet, scope: scope, baseline: s.baseline}
 	for _, l := range s.lines {
 		if scope.Has(l.Cluster) {
 			part.lines = append(part.lines, l)

@@ -48,8 +48,8 @@ func Report(ctx context.Context, db *store.Store, q Query, now time.Time) (api.S
 		return api.SpendReport{}, err
 	}
 	var total store.Spend
-	sums, clusters, months := map[store.Spender]store.Spend{}, map[string]bool{}, map[int64]string{}
-	from, to, err = db.Spent(ctx, from, to, func(start int64, who store.Spender, v store.Spend) {
+	sums, clusters := map[store.Spender]store.Spend{}, map[string]bool{}
+	from, to, err = db.SpentByMonth(ctx, from, to, func(month time.Time, who store.Spender, v store.Spend) {
 		if !q.Scope.Has(who.Cluster) {
 			return
 		}
@@ -59,10 +59,7 @@ func Report(ctx context.Context, db *store.Store, q Query, now time.Time) (api.S
 		switch q.By {
 		case "node":
 		case "month":
-			if months[start] == "" {
-				months[start] = time.Unix(start, 0).UTC().Format("2006-01")
-			}
-			who = store.Spender{Name: months[start]}
+			who = store.Spender{Name: month.Format("2006-01")}
 		default:
 			who = store.Spender{Cluster: who.Cluster, Name: who.Cluster}
 		}

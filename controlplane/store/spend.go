@@ -49,10 +49,16 @@ func (r *reader) float() float64 {
 	return math.Float64frombits(bits)
 }
 
+func (r *reader) spender() Spender {
+	return Spender{string(r.field()), string(r.field()), string(r.field())}
+}
+
+func (r *reader) spend() Spend { return Spend{r.float(), r.float(), r.float(), r.float()} }
+
 func unpackSpends(body []byte, each func(Spender, Spend)) error {
 	r := reader{rest: body}
 	for len(r.rest) > 0 {
-		each(Spender{string(r.field()), string(r.field()), string(r.field())}, Spend{r.float(), r.float(), r.float(), r.float()})
+		each(r.spender(), r.spend())
 	}
 	return r.err
 }
@@ -125,8 +131,7 @@ func (l *Lease) rollUpSpend(t tx) error {
 	if err != nil || oldest >= l.firstByNode() {
 		return err
 	}
-	year, month, _ := time.Unix(oldest, 0).UTC().Date()
-	from, sum := time.Date(year, month, 1, 0, 0, 0, 0, time.UTC), Spends{}
+	from, sum := monthOf(oldest), Spends{}
 	err = query(t, func(r row) error {
 		body, err := scalar[[]byte](r)
 		return errors.Join(err, unpackSpends(body, func(who Spender, v Spend) {
@@ -140,8 +145,49 @@ func (l *Lease) rollUpSpend(t tx) error {
 // Spent calls each for every spender of every day or month that begins in a range. It first widens an end that lies in a month
 // which is no longer kept by day, and returns the range that it has read.
 func (s *Store) Spent(ctx context.Context, from, to time.Time, each func(start int64, who Spender, v Spend)) (_, _ time.Time, err error) {
+	return s.spendRows(ctx, from, to, func(start int64, body []byte) error {
+		return unpackSpends(body, func(who Spender, v Spend) { each(start, who, v) })
+	})
+}
+
+// SpentByMonth is Spent with one sum for each spender and month. That is several times as fast, since it reads each name once.
+func (s *Store) SpentByMonth(ctx context.Context, from, to time.Time,
+	each func(month time.Time, who Spender, v Spend)) (_, _ time.Time, err error) {
+	months := map[time.Time]map[string]*Spend{} // by packed spender
+	from, to, err = s.spendRows(ctx, from, to, func(start int64, body []byte) error {
+		month := monthOf(start)
+		if months[month] == nil {
+			months[month] = map[string]*Spend{}
+		}
+		sums, r := months[month], reader{rest: body}
+		for len(r.rest) > 0 {
+			who := r.rest
+			_, _, _ = r.field(), r.field(), r.field()
+			who = who[:len(who)-len(r.rest)]
+			if sum, v := sums[string(who)], r.spend(); sum != nil {
+				*sum = sum.Plus(v)
+			} else {
+				sums[string(who)] = new(v)
+			}
+		}
+		return r.err
+	})
+	for month, sums := range months {
+		for who, sum := range sums {
+			each(month, (&reader{rest: []byte(who)}).spender(), *sum)
+		}
+	}
+	return from, to, err
+}
+
+func monthOf(second int64) time.Time {
+	year, month, _ := time.Unix(second, 0).UTC().Date()
+	return time.Date(year, month, 1, 0, 0, 0, 0, time.UTC)
+}
+
+func (s *Store) spendRows(ctx context.Context, from, to time.Time, each func(start int64, body []byte) error) (_, _ time.Time, err error) {
 	if from = from.UTC(); from.Unix() < s.firstByNode() {
-		from = time.Date(from.Year(), from.Month(), 1, 0, 0, 0, 0, time.UTC)
+		from = monthOf(from.Unix())
 	}
 	if last := to.UTC().Add(-time.Second); last.Unix() < s.firstByNode() {
 		to = time.Date(last.Year(), last.Month()+1, 1, 0, 0, 0, 0, time.UTC)
@@ -150,7 +196,7 @@ func (s *Store) Spent(ctx context.Context, from, to time.Time, each func(start i
 		return query(t, func(r row) error {
 			var start int64
 			var body []byte
-			return errors.Join(r.Scan(&start, &body), unpackSpends(body, func(who Spender, v Spend) { each(start, who, v) }))
+			return errors.Join(r.Scan(&start, &body), each(start, body))
 		}, `SELECT start, body FROM spend WHERE start > 0 AND start >= $1 AND start < $2`, from.Unix(), to.Unix())
 	})
 }

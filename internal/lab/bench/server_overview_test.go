@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"runtime/pprof"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -41,22 +42,31 @@ func BenchmarkOverview(b *testing.B) {
 }
 
 func seedSmallClusters(b *testing.B, dir string, nodes int) {
-	s, err := store.Open(b.Context(), store.Options{DataDir: dir})
+	const day = 24 * time.Hour
+	var behind atomic.Int64
+	now := func() time.Time { return time.Now().Add(-time.Duration(behind.Load())) }
+	s, err := store.Open(b.Context(), store.Options{DataDir: dir, Now: now})
 	succeed(b, err)
 	defer s.Close()
-	reports := map[string]api.Report{}
-	for i := range nodes {
+	workers := make([]*worker, nodes)
+	for i := range workers {
 		w := newWorker(i, nodes)
-		w.state.Cluster = fmt.Sprintf("cluster-%04d", i/3)
 		n, err := s.Enrol(b.Context(), api.Enrolment{Name: w.name, Instance: w.state.Instance.ID, Secret: w.secret})
 		succeed(b, err)
-		r := api.Report{Sent: time.Now(), State: &w.state, Digest: w.digest()}
-		for days := 29; days >= 0; days-- {
-			r.Samples = append(r.Samples, w.sample(time.Duration(days)*24*time.Hour, 10*time.Minute))
-		}
-		reports[n.ID] = r
+		workers[i], w.id, w.state.Cluster = w, n.ID, fmt.Sprintf("cluster-%04d", i/3)
 	}
-	succeed(b, s.Import(b.Context(), reports))
+	for ago := 24 * day; ago >= 0; ago -= 6 * day { // a report reaches back a week at most
+		behind.Store(int64(ago))
+		reports := map[string]api.Report{}
+		for _, w := range workers {
+			r := api.Report{Sent: now(), State: &w.state, Digest: w.digest()}
+			for age := 5 * day; age >= 0; age -= day {
+				r.Samples = append(r.Samples, w.sample(age, 10*time.Minute))
+			}
+			reports[w.id] = r
+		}
+		succeed(b, s.Import(b.Context(), reports))
+	}
 }
 
 func askOverviews(ctx context.Context, b *testing.B, s *settings.Settings) {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -41,20 +42,27 @@ func pages(w *worker) []page {
 		{"node-week", node(span(7 * 24))},
 		{"events", [][]string{{"events", "nodes?per_page=1"}}},
 		{"events-no-match", [][]string{{"events?kind=failure&cluster=" + w.state.Cluster, "nodes?per_page=1"}}},
+		{"spend", [][]string{{"spend?by=node"}}},
+		{"two-clusters-week", overview(span(7 * 24))},
+		{"two-clusters-events", [][]string{{"events", "nodes?per_page=1"}}},
 		{"orphans", [][]string{{"orphans"}}},
 		{"audit", [][]string{{"audit"}}},
 		{"access", [][]string{{"tokens"}}},
 	}
 }
 
-// browse opens one page after another, about four a second, until a time. It gives each page's milliseconds.
-func browse(ctx context.Context, url, token string, workers []*worker, until time.Time) (map[string][]float64, error) {
+// browse opens one page after another, about four a second, until a time. ofTwo is the token of someone who has two clusters.
+// It gives each page's milliseconds.
+func browse(ctx context.Context, url, admin, ofTwo string, workers []*worker, until time.Time) (map[string][]float64, error) {
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 6}, Timeout: 30 * time.Second}
 	defer client.CloseIdleConnections()
 	times := map[string][]float64{}
 	for time.Now().Before(until) {
 		for _, p := range pages(workers[rand.IntN(len(workers))]) {
-			began := time.Now()
+			began, token := time.Now(), admin
+			if strings.HasPrefix(p.name, "two-clusters") {
+				token = ofTwo
+			}
 			for _, stage := range p.stages {
 				var calls errgroup.Group
 				for _, route := range stage {

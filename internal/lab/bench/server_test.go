@@ -48,6 +48,7 @@ func BenchmarkServer(b *testing.B) {
 func loadServer(b *testing.B, o store.Options, nodes int) {
 	began := time.Now()
 	workers, token := seed(b, o, nodes)
+	ofTwo := viewerOf(b, o, "etl", "spark")
 	if o.Database != "" { // as autovacuum and the checkpointer would have during the week
 		askPostgres(b, o.Database, "VACUUM ANALYZE")
 		askPostgres(b, o.Database, "CHECKPOINT")
@@ -68,7 +69,7 @@ func loadServer(b *testing.B, o store.Options, nodes int) {
 	}
 	proc := fmt.Sprint("/proc/", server.Process.Pid)
 	steady, cpu := time.Now(), cpuTime(b, proc)
-	times, err := browse(ctx, url, token, workers, steady.Add(steadyFor))
+	times, err := browse(ctx, url, token, ofTwo, workers, steady.Add(steadyFor))
 	succeed(b, err)
 	lasted := time.Since(steady)
 	b.ReportMetric(100*(cpuTime(b, proc)-cpu).Seconds()/lasted.Seconds(), "server-%-of-a-core")
@@ -94,6 +95,15 @@ func loadServer(b *testing.B, o store.Options, nodes int) {
 	if reports+events > 0 {
 		b.Errorf("%d acknowledged reports and %d events are not in the database", reports, events)
 	}
+}
+
+func viewerOf(b *testing.B, o store.Options, clusters ...string) string {
+	s, err := store.Open(b.Context(), o)
+	succeed(b, err)
+	defer s.Close()
+	token, err := s.CreateToken(b.Context(), api.TokenRequest{Name: "bench", Role: api.RoleViewer, Clusters: clusters}, "bench")
+	succeed(b, err)
+	return token.Secret
 }
 
 func reportAcks(b *testing.B, ledgers []ledger, steady time.Time, lasted time.Duration) {
