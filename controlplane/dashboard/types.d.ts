@@ -157,6 +157,7 @@ interface FleetCommand {
   id: string;
   node_id: string;
   node: string;
+  simulated?: boolean;
   command: { verb: string; path: string; by_bytes?: number; to_bytes?: number; dry_run?: boolean };
   actor: string;
   created: string;

@@ -52,6 +52,18 @@ func (f *Fleet) OrderCluster(ctx context.Context, r api.ClusterCommandRequest, a
 		store.Order{Key: r.Key, Command: command, Actor: actor, Lifetime: f.settings.CommandLifetime})
 }
 
+// ClusterCommand reads a cluster's command, with a page of its nodes.
+func (f *Fleet) ClusterCommand(ctx context.Context, id string, offset, limit int) (api.ClusterCommand, error) {
+	c, err := f.store.ClusterCommands().Get(ctx, id, offset, limit)
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	for i, n := range c.Nodes {
+		m := f.members[n.NodeID]
+		c.Nodes[i].Simulated = m != nil && m.State.Simulated
+	}
+	return c, err
+}
+
 func commandFor(n *store.Node, r api.CommandRequest) (c api.Command, err error) {
 	c = api.Command{Verb: r.Verb, DryRun: r.DryRun}
 	var paths []string

@@ -32,3 +32,34 @@ func TestTheListAndTheNodesPageAgreeOnDanger(t *testing.T) {
 		r.up(600)
 	}
 }
+
+func TestWhateverNeedsAttentionHasACauseAndACure(t *testing.T) {
+	r := newRig(t, "")
+	for name, used := range map[string]float64{"half": 50, "brimming": 98, "full": 100} {
+		r.send(name, disk("", 100, used, 0))
+		paused := disk("", 100, used, 1)
+		paused.State.Mounts[0].Paused = true
+		r.send("paused "+name, paused)
+	}
+	r.lists(Query{Condition: api.ConditionNearlyFull}, "brimming")
+	r.lists(Query{Text: "VOL-1 brimming", Sort: "name"}, "brimming", "paused brimming")
+	for _, want := range []int{5, 6} { // live, then silent
+		attention := r.pending().Totals("").Attention
+		if len(attention) != want {
+			t.Errorf("%d nodes need attention, want %d", len(attention), want)
+		}
+		for _, n := range attention {
+			page := must(r.Node(t.Context(), n.ID))
+			var explained []string
+			for _, c := range append(page.Conditions, page.Mounts[0].Conditions...) {
+				if c.Cause != "" && c.Cure != "" {
+					explained = append(explained, c.Name)
+				}
+			}
+			if slices.Sort(explained); len(explained) == 0 || !slices.Equal(explained, slices.Sorted(slices.Values(n.Conditions))) {
+				t.Errorf("%s is listed with %v, and its page explains %v", n.Name, n.Conditions, explained)
+			}
+		}
+		r.up(600)
+	}
+}

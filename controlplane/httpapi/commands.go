@@ -79,7 +79,7 @@ type clusterCommandQuery struct {
 }
 
 func (c commander) clusterCommand(ctx context.Context, in *clusterCommandQuery) (api.ClusterCommand, error) {
-	found, err := c.store.ClusterCommands().Get(ctx, in.ID, in.Offset, in.Limit)
+	found, err := c.fleet.ClusterCommand(ctx, in.ID, in.Offset, in.Limit)
 	if err == nil && !callerOf(ctx).access.May(api.RoleViewer, found.Cluster) {
 		return api.ClusterCommand{}, problem(http.StatusNotFound, "there is no such command")
 	}

@@ -50,7 +50,8 @@ func (c ClusterCommands) Create(ctx context.Context, cluster string, o Order) (a
 // commandsFor has a command for each node. That of a node which cannot take one has its outcome already.
 func commandsFor(t tx, now time.Time, cluster string, o Order) ([]api.FleetCommand, error) {
 	full, err := collect(t, scalar[string],
-		`SELECT node FROM commands WHERE state = 'queued' AND expires > $1 GROUP BY node HAVING count(*) >= $2`, now.UnixMicro(), int64(maxQueued))
+		`SELECT node FROM commands WHERE state = 'queued' AND expires > $1 GROUP BY node HAVING count(*) >= $2`,
+		now.UnixMicro(), int64(maxQueued))
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +72,8 @@ func commandsFor(t tx, now time.Time, cluster string, o Order) ([]api.FleetComma
 	case err != nil:
 		return nil, err
 	case len(commands) == 0:
-		return nil, api.Errorf(ErrNotFound, "no node is in the cluster %q: check its spelling and case in the list of nodes", clip(cluster, maxText))
+		return nil, api.Errorf(ErrNotFound,
+			"no node is in the cluster %q: check its spelling and case in the list of nodes", clip(cluster, maxText))
 	case !slices.ContainsFunc(commands, func(c api.FleetCommand) bool { return c.State != api.Skipped }):
 		return nil, api.Errorf(ErrConflict, "every node of %s has ended, and takes no commands", cluster)
 	}

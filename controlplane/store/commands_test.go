@@ -54,7 +54,8 @@ func clusterOutcomes(w *world) {
 func commandScope(w *world) {
 	s, ctx := w.store(), w.Context()
 	mine, theirs := w.order(w.join("a", "etl")), w.order(w.join("b", "bi"))
-	w.equal([]any{must(s.Commands(ctx, "", "etl", "ml")).Commands, must(s.Command(ctx, mine.ID, "etl"))}, []any{[]api.FleetCommand{mine}, mine})
+	w.equal(must(s.Commands(ctx, "", "etl", "ml")).Commands, []api.FleetCommand{mine})
+	w.equal(must(s.Command(ctx, mine.ID, "etl")), mine)
 	w.equal(len(must(s.Commands(ctx, theirs.NodeID, "etl")).Commands), 0)
 	w.is(errorOf(s.Command(ctx, theirs.ID, "etl")), ErrNotFound)
 	w.is(errorOf(s.Command(ctx, theirs.ID, api.Scope{}...)), ErrNotFound)

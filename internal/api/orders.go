@@ -36,6 +36,8 @@ type FleetCommand struct {
 	State   CommandState `json:"state"`
 	Steps   []string     `json:"steps"`
 	Message string       `json:"message"`
+	// Simulated is set only among the nodes of a cluster's command.
+	Simulated bool `json:"simulated,omitempty"`
 }
 
 // CommandList is commands, newest first.

@@ -134,7 +134,7 @@ func printOutcomes(out io.Writer, cmd api.ClusterCommand) error {
 	t := newTable(out)
 	fmt.Fprintln(t, "NODE\tOUTCOME\tMESSAGE")
 	for _, n := range slices.Concat(cmd.Nodes[missed:], cmd.Nodes[:missed]) {
-		fmt.Fprintf(t, "%s\t%s\t%s\n", n.Node, n.State, strings.ReplaceAll(n.Message, "\n", "; "))
+		fmt.Fprintf(t, "%s\t%s\t%s\n", api.Label(n.Node, n.Simulated), n.State, strings.ReplaceAll(n.Message, "\n", "; "))
 	}
 	if err := t.Flush(); err != nil || cmd.State != api.Succeeded {
 		return err

@@ -53,7 +53,7 @@ function ask(cluster, verb, { live, silent }) {
 
 /** @type {import("./table.js").Column<FleetCommand>[]} */
 const columns = [
-  { label: "Node", kind: "title", cell: (c) => nodeLink(c.node_id, c.node, false, { command: c.id }) },
+  { label: "Node", kind: "title", cell: (c) => nodeLink(c.node_id, c.node, c.simulated, { command: c.id }) },
   { label: "Outcome", kind: "tight status", cell: (c) => badge(commandTones[c.state], c.state) },
   { label: "Result", kind: "prose", cell: (c) => (c.state === "queued" ? `waiting for the node, until ${clock(unix(c.expires))}` : c.message) },
 ];

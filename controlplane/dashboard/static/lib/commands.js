@@ -156,9 +156,10 @@ export function expand(node, mount) {
     await (purchase ??= order(false)).run(draw);
   };
   // The step that a budget stopped is taken again. So a preview that was refused still comes before the purchase.
-  const anyway = () => {
+  const anyway = async (/** @type {MouseEvent} */ e) => {
+    if (e.detail > 1) return; // the rest of a double click on the button that was here
     override = true;
-    return (purchase ? (purchase = order(false)) : (preview = order(true))).run(draw);
+    await (purchase ? (purchase = order(false)) : (preview = order(true))).run(draw);
   };
   const dialog = new Dialog(`Expand ${mount.path}`, () => h("form.stack", { onsubmit: instead(submit) },
     h("p.muted", null, "On ", h("bdi", null, node.name), node.simulated && [" ", simulated()],

@@ -1,3 +1,4 @@
+import { seesFleet } from "../lib/access.js";
 import { get, withQuery } from "../lib/api.js";
 import { clusterCommandsView, clusterControls, loadClusterCommands, noNodes } from "../lib/cluster.js";
 import { nodeColumns } from "../lib/columns.js";
@@ -34,7 +35,7 @@ start(load, ({ cluster, fleet, alerts, commands, filling }) => {
   const nodes = (/** @type {string} */ label, /** @type {FleetNode[]} */ rows) => table(label, [name, status, fullest, size, fillRate, full], rows, (n) => n.id);
   const attention = fleet.attention ?? [];
   return [
-    heading("Fleet", census(fleet), filter("cluster", "Cluster", "All clusters", fleet.clusters), clusterControls(cluster, fleet), rangePicker()),
+    heading("Fleet", census(fleet), filter("cluster", "Cluster", "All clusters", fleet.clusters), clusterControls(cluster || onlyCluster(fleet), fleet), rangePicker()),
     clusterCommandsView(commands),
     figures(fleet),
     h("div.columns", null,
@@ -48,6 +49,9 @@ start(load, ({ cluster, fleet, alerts, commands, filling }) => {
       h("div.stack", null, alertCard(alerts), saving(fleet))),
   ];
 });
+
+/** A person with one cluster need not choose it. @param {Fleet} fleet */
+const onlyCluster = ({ clusters }) => (!seesFleet && clusters?.length === 1 ? clusters[0] : "");
 
 /** @param {Fleet} fleet */
 function census({ live, silent, ended, simulated, volumes }) {

@@ -52,7 +52,7 @@ start(load, ({ detail, mounts, events, commands, linked }) => {
       facts(node), mounts.length > 0 && rangePicker()),
     linked !== undefined && linkedCard("Command", linked && h("div.inset", null, commandView(linked))),
     conditions(detail),
-    mounts.map((data) => mountView(detail, data, commands)),
+    mounts.map((data) => mountView(detail, data, commands.filter((c) => c.id !== linked?.id))),
     !mounts.length && h("div.card", null, empty("This node watches no mount",
       ["On the node, ", h("code", null, "agentctl init /data"), " makes one, and ", h("code", null, "agentctl adopt PATH"), " watches a logical volume that exists."])),
     card("Recent events", h("a", { href: withQuery("/events", { node: node.id }) }, "All events of this node"),
