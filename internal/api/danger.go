@@ -118,7 +118,7 @@ func (o Outlook) Danger() (Condition, bool) {
 // NearlyFull is the mount's condition nearly-full, if it deserves that. It is for a mount without a Danger.
 func (o Outlook) NearlyFull() (Condition, bool) {
 	u := o.Mount.Usage
-	if u == nil || u.Size <= 0 || u.Percent() < warnFromPercent {
+	if _, held := o.Mount.Held(); held || u == nil || u.Size <= 0 || u.Percent() < warnFromPercent { // a hold says so itself
 		return Condition{}, false
 	}
 	return o.explain(Condition{
