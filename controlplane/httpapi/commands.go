@@ -13,12 +13,13 @@ import (
 
 // commander serves the commands to nodes and to clusters. What is outside the caller's clusters reads as not found.
 type commander struct {
-	fleet *fleet.Fleet
-	store *store.Store
+	fleet     *fleet.Fleet
+	store     *store.Store
+	checkNode func(ctx context.Context, role api.Role, id string) error
 }
 
 func (h *Handler) commandRoutes(s *spec) []Route {
-	c := commander{h.Fleet, h.Store}
+	c := commander{h.Fleet, h.Store, h.checkNode}
 	return []Route{
 		endpoint(s, api.RoleAdmin, http.MethodPost, "/nodes/{id}/commands", "Send a command", c.order).byCluster(),
 		endpoint(s, api.RoleViewer, http.MethodGet, "/commands", "List commands", c.commands).byCluster(),
@@ -36,14 +37,7 @@ type orderInput struct {
 }
 
 func (c commander) order(ctx context.Context, in *orderInput) (api.FleetCommand, error) {
-	n, err := c.store.Node(ctx, in.ID)
-	if err != nil {
-		return api.FleetCommand{}, err
-	}
-	if !callerOf(ctx).access.May(api.RoleViewer, n.State.Cluster) {
-		return api.FleetCommand{}, problem(http.StatusNotFound, "there is no such node")
-	}
-	if err := permit(ctx, api.RoleAdmin, n.State.Cluster); err != nil {
+	if err := c.checkNode(ctx, api.RoleAdmin, in.ID); err != nil {
 		return api.FleetCommand{}, err
 	}
 	return c.fleet.Order(ctx, in.ID, in.Body, callerOf(ctx).name)

@@ -7,14 +7,13 @@ import (
 	"testing"
 	"time"
 
-	"highwater/controlplane/settings"
 	"highwater/internal/api"
 )
 
 func TestAClusterIsPausedWithAnOutcomeForEachNode(t *testing.T) {
-	r := start(t, func(s *settings.Settings) { s.CommandLifetime = 6 * time.Second })
+	r := start(t)
 	r.simulate(4, time.Hour)
-	r.quietNode(50*api.GiB, false)
+	quiet := r.quietNode(50*api.GiB, false)
 	r.LogIn(r.token("oncall", api.RoleAdmin))
 	r.holds(`!document.querySelector("[name=pause-cluster]")`)
 	r.Go("/?cluster=etl")
@@ -25,7 +24,7 @@ func TestAClusterIsPausedWithAnOutcomeForEachNode(t *testing.T) {
 	r.WaitText("Command to etl")
 	r.Go("/")
 	r.Click(`.notice a[href*="command="]`)
-	r.WaitText("Not every node took it. 2 succeeded, 1 expired.", "growth paused")
+	r.WaitText("Under way. 2 succeeded, 1 queued.", "waiting for the node", "growth paused")
 	r.holds(`document.querySelector("[aria-label='Outcome on each node'] a").textContent === "db"`)
 	r.fits("cluster-command")
 	r.listed(url.Values{"condition": {"paused"}, "cluster": {"etl"}}, 2)
@@ -34,9 +33,13 @@ func TestAClusterIsPausedWithAnOutcomeForEachNode(t *testing.T) {
 	r.holds(`[...document.querySelectorAll("tbody tr")].filter((row) => row.innerText.includes("pause")).length === 1`)
 	r.Click("tbody a")
 	r.WaitText("Command to etl")
+	for range 15 { // the most that may wait for a node, with the pause
+		_, err := r.admin.Order(r.ctx, quiet.ID, api.CommandRequest{Verb: api.Pause})
+		r.check(err)
+	}
 	r.Click("[name=resume-cluster]")
 	r.Click("dialog .primary")
-	r.WaitText("growth resumed")
+	r.WaitText("Not every node took it. 2 succeeded, 1 failed.", "growth resumed", "16 commands wait")
 	r.listed(url.Values{"condition": {"paused"}, "cluster": {"etl"}}, 0)
 }
 
