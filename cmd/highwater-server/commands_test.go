@@ -83,3 +83,21 @@ func TestMistakesAreExplainedWithoutThePassword(t *testing.T) {
 		}
 	}
 }
+
+func TestATokenForSomeClusters(t *testing.T) {
+	r := newReplica(t, "", "")
+	create := func(flags ...string) (string, error) {
+		out, err := exec.Command(r.process.Path,
+			append([]string{"token", "create", "--data-dir", r.dir, "--role", "viewer", "--name", "team"}, flags...)...).CombinedOutput()
+		return strings.TrimSpace(string(out)), err
+	}
+	token := must(create("--cluster", "etl, ml", "--cluster", "ci"))
+	for cluster, want := range map[string]int{"etl": http.StatusOK, "ml": http.StatusOK, "ci": http.StatusOK, "web": http.StatusForbidden} {
+		if status, _ := r.get(token, "/api/v1/nodes?cluster="+cluster); status != want {
+			t.Errorf("%s: got %d, want %d", cluster, status, want)
+		}
+	}
+	if out, err := create("--cluster", ""); err == nil || !strings.Contains(out, "cluster") { // as from a variable that is not set
+		t.Errorf("an empty name gave %q", out)
+	}
+}

@@ -58,7 +58,8 @@ func TestABuildWithoutTheChartLibraryNamesTheCure(t *testing.T) {
 func TestEveryPageHasItsFilesAndEscapesItsViewer(t *testing.T) {
 	d := built(t)
 	for _, pattern := range d.Pages() {
-		w := visit(d, strings.NewReplacer("{$}", "", "{id}", "n1").Replace(pattern), Viewer{hostile, api.Access{Role: api.RoleAdmin, Clusters: map[string]api.Role{hostile: api.RoleAdmin}}})
+		w := visit(d, strings.NewReplacer("{$}", "", "{id}", "n1").Replace(pattern),
+			Viewer{hostile, api.Access{Role: api.RoleAdmin, Clusters: map[string]api.Role{hostile: api.RoleAdmin}}})
 		body := w.Body.String()
 		if w.Code != http.StatusOK || !strings.Contains(body, "/static/pages/") || strings.Contains(body, hostile) {
 			t.Errorf("%s: %d\n%s", pattern, w.Code, body)

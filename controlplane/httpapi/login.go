@@ -109,7 +109,8 @@ func (h *Handler) page(w http.ResponseWriter, r *http.Request) {
 // safeNext gives a path on this server. Browsers read a backslash as a slash, and skip tabs and line ends.
 func safeNext(next string) string {
 	u, err := url.Parse(next)
-	if err != nil || !strings.HasPrefix(next, "/") || strings.HasPrefix(next, "//") || strings.HasPrefix(u.Path, "/login") || u.Path == "/logout" ||
+	if err != nil || !strings.HasPrefix(next, "/") || strings.HasPrefix(next, "//") ||
+		strings.HasPrefix(u.Path, "/login") || u.Path == "/logout" ||
 		strings.ContainsFunc(next, func(r rune) bool { return r == '\\' || unicode.IsControl(r) }) {
 		return "/"
 	}

@@ -87,7 +87,8 @@ func (r *rig) site(word, cluster string, used api.Size) site {
 // sites have sizes whose sum tells which were added, and spend and an alert each.
 func (r *rig) sites() []site {
 	sites := []site{
-		r.site("amber", "amber", api.GiB), r.site("birch", "birch", 2*api.GiB), r.site("cedar", "cedar", 4*api.GiB), r.site("stray", "", 8*api.GiB),
+		r.site("amber", "amber", api.GiB), r.site("birch", "birch", 2*api.GiB),
+		r.site("cedar", "cedar", 4*api.GiB), r.site("stray", "", 8*api.GiB),
 	}
 	spends, firing := store.Spends{}, api.AlertList{Total: len(sites)}
 	for _, s := range sites {

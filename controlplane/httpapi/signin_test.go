@@ -47,7 +47,8 @@ func (r response) cookies() string {
 func (r *rig) visitProvider(next string) (back, cookies string) {
 	r.t.Helper()
 	begun := r.call("", http.MethodGet, signInPath+"?next="+url.QueryEscape(next), nil).is(http.StatusSeeOther)
-	answer := must(http.DefaultTransport.RoundTrip(must(http.NewRequest(http.MethodGet, begun.Header().Get("Location"), nil))))
+	answer, err := http.DefaultTransport.RoundTrip(must(http.NewRequest(http.MethodGet, begun.Header().Get("Location"), nil)))
+	must(0, err)
 	defer answer.Body.Close()
 	return must(answer.Location()).RequestURI(), begun.cookies()
 }

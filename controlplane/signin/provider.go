@@ -169,7 +169,8 @@ func (p *Provider) identify(ctx context.Context, a Attempt, code string) (person
 	if groups == nil {
 		groups = more.list(p.settings.GroupsClaim)
 	}
-	return store.Person{Issuer: p.settings.Issuer, Subject: id.Subject, Name: cmp.Or(said.name(), more.name(), id.Subject), Groups: groups}, nil
+	name := cmp.Or(said.name(), more.name(), id.Subject)
+	return store.Person{Issuer: p.settings.Issuer, Subject: id.Subject, Name: name, Groups: groups}, nil
 }
 
 func (p *Provider) exchange(ctx context.Context, d *discovery, a Attempt, code string) (token *oauth2.Token, err error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"highwater/internal/api"
@@ -88,6 +89,7 @@ func (b *batch) addEvents(n *nodeRow, events []eventRow) {
 	}
 }
 
+// sql leaves the scope to its caller.
 func (q EventQuery) sql() (statement string, args []any, err error) {
 	conditions := []string{"TRUE"}
 	where := func(condition string, values ...any) {
@@ -103,10 +105,8 @@ func (q EventQuery) sql() (statement string, args []any, err error) {
 		at, cluster, kind, mount = "at + 0", "cluster || ''", "kind || ''", "mount + 0"
 		where("node = ?", q.NodeID)
 	}
-	if scope := q.Scope.Only(q.Cluster); len(scope) == 1 {
-		where(cluster+" = ?", scope[0])
-	} else if scope != nil {
-		where(cluster+" = ANY(?)", []string(scope))
+	if q.Cluster != "" {
+		where(cluster+" = ?", q.Cluster)
 	}
 	if q.Kind != "" {
 		where(kind+" = ?", string(q.Kind))
@@ -135,27 +135,54 @@ func (q EventQuery) sql() (statement string, args []any, err error) {
 		strings.Join(conditions, " AND "), at, len(args)+1), append(args, int64(pageSize(q.Limit)+1)), nil
 }
 
-// Events pages events, newest first. ErrInvalid: bad Before.
-func (s *Store) Events(ctx context.Context, q EventQuery) (api.EventPage, error) {
-	statement, args, err := q.sql()
-	if err != nil {
-		return api.EventPage{}, err
+// storedEvent has its body still packed.
+type storedEvent struct {
+	api.FleetEvent
+	at, seq int64
+	body    []byte
+}
+
+// newestEvents is a page and one more. It asks for each cluster of a scope alone, which an index answers in order:
+// one query for several sorts all of their events.
+func newestEvents(t tx, q EventQuery) (newest []storedEvent, err error) {
+	clusters := q.Scope.Only(q.Cluster)
+	if clusters == nil {
+		clusters = api.Scope{""}
 	}
-	return call(ctx, s, single, func(t tx) (page api.EventPage, err error) {
-		var cursors []string
-		page.Events, err = collect(t, func(r row) (e api.FleetEvent, err error) {
-			var at, seq int64
-			var body []byte
-			if err := r.Scan(&at, &seq, &e.NodeID, &e.Node, &e.Cluster, &e.Simulated, &body); err != nil {
-				return e, err
-			}
-			cursors = append(cursors, fmt.Sprintf("%d.%d", at, seq))
-			err = json.Unmarshal(body, &e.Event)
+	for _, q.Cluster = range clusters {
+		statement, args, err := q.sql()
+		if err != nil {
+			return nil, err
+		}
+		found, err := collect(t, func(r row) (e storedEvent, err error) {
+			err = r.Scan(&e.at, &e.seq, &e.NodeID, &e.Node, &e.Cluster, &e.Simulated, &e.body)
 			return e, err
 		}, statement, args...)
-		if limit := pageSize(q.Limit); err == nil && len(page.Events) > limit {
-			page.Events, page.Next = page.Events[:limit], cursors[limit-1]
+		if err != nil {
+			return nil, err
 		}
+		newest = append(newest, found...)
+		slices.SortFunc(newest, func(a, b storedEvent) int { return cmp.Or(cmp.Compare(b.at, a.at), cmp.Compare(b.seq, a.seq)) })
+		newest = newest[:min(len(newest), pageSize(q.Limit)+1)]
+	}
+	return newest, nil
+}
+
+// Events pages events, newest first. ErrInvalid: bad Before.
+func (s *Store) Events(ctx context.Context, q EventQuery) (page api.EventPage, err error) {
+	found, err := call(ctx, s, single, func(t tx) ([]storedEvent, error) { return newestEvents(t, q) })
+	if err != nil {
 		return page, err
-	})
+	}
+	if limit := pageSize(q.Limit); len(found) > limit {
+		found, page.Next = found[:limit], fmt.Sprintf("%d.%d", found[limit-1].at, found[limit-1].seq)
+	}
+	page.Events = make([]api.FleetEvent, len(found))
+	for i, e := range found {
+		page.Events[i] = e.FleetEvent
+		if err := json.Unmarshal(e.body, &page.Events[i].Event); err != nil {
+			return api.EventPage{}, err
+		}
+	}
+	return page, nil
 }

@@ -24,7 +24,7 @@ func events(w *world) {
 	for q, want := range map[*EventQuery]string{
 		{}: "b3 b2 a3 a2 b1 a1", {NodeID: a}: "a3 a2 a1", {Cluster: "trino", Kind: api.EventGrow}: "b3 b1", {Path: "/logs"}: "b2 a2",
 		{From: w.ago(day), NodeID: b, Path: "/data"}: "b3", {To: w.ago(day)}: "b1 a1", {Kind: "none"}: "",
-		{Scope: api.Scope{"etl", "ml"}}: "a3 a2 a1", {Scope: api.Scope{"etl", "trino"}, Path: "/logs"}: "b2 a2", {Scope: api.Scope{}}: "",
+		{Scope: api.Scope{"etl", "ml"}}: "a3 a2 a1", {Scope: api.Scope{"etl", "trino"}}: "b3 b2 a3 a2 b1 a1", {Scope: api.Scope{}}: "",
 		{Scope: api.Scope{"etl", "ml"}, NodeID: b}: "", {Scope: api.Scope{"etl"}, Cluster: "trino"}: "",
 	} {
 		var got []string
