@@ -95,15 +95,18 @@ func (q Query) sort(rows []api.SpendRow) {
 	if q.Order == "asc" || q.Order == "" && (key == "name" || key == "cluster") {
 		direction = 1
 	}
-	compare := map[string]func(a, b *api.SpendRow) int{
-		"name":    func(a, b *api.SpendRow) int { return strings.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name)) },
-		"cluster": func(a, b *api.SpendRow) int { return strings.Compare(a.Cluster, b.Cluster) },
-		"spend":   func(a, b *api.SpendRow) int { return cmp.Compare(a.Paid, b.Paid) },
-		"fixed":   func(a, b *api.SpendRow) int { return cmp.Compare(a.Fixed, b.Fixed) },
-		"saving":  func(a, b *api.SpendRow) int { return cmp.Compare(a.Saving, b.Saving) },
-		"growth":  func(a, b *api.SpendRow) int { return cmp.Compare(a.Growth, b.Growth) },
+	compare := map[string]func(a, b api.SpendRow) int{
+		"name":    func(a, b api.SpendRow) int { return strings.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name)) },
+		"cluster": func(a, b api.SpendRow) int { return strings.Compare(a.Cluster, b.Cluster) },
+		"spend":   func(a, b api.SpendRow) int { return cmp.Compare(a.Paid, b.Paid) },
+		"fixed":   func(a, b api.SpendRow) int { return cmp.Compare(a.Fixed, b.Fixed) },
+		"saving":  func(a, b api.SpendRow) int { return cmp.Compare(a.Saving, b.Saving) },
+		"growth":  func(a, b api.SpendRow) int { return cmp.Compare(a.Growth, b.Growth) },
 	}[key]
 	slices.SortFunc(rows, func(a, b api.SpendRow) int {
-		return cmp.Or(direction*compare(&a, &b), strings.Compare(a.Name, b.Name), strings.Compare(a.Cluster+a.NodeID, b.Cluster+b.NodeID))
+		if order := compare(a, b); order != 0 {
+			return direction * order
+		}
+		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Cluster, b.Cluster), strings.Compare(a.NodeID, b.NodeID))
 	})
 }
