@@ -62,7 +62,7 @@ linters:
         controlplane:
           files: ["**/controlplane/**", "!$test"]
           list-mode: lax
-          allow: [highwater/agent/settings]
+          allow: [highwater/agent/settings, highwater/agent/plan]
           deny: [{pkg: highwater/agent}, {pkg: highwater/lvm}]
         internal:
           files: ["**/internal/**", "!**/internal/lab/**", "!$test"]

@@ -31,7 +31,7 @@ test-race: assets ## Run the agent's and the server's tests under the race detec
 
 test-services: assets ## Run the tests that need PostgreSQL or Chromium
 	@scripts/server-deps.sh && scripts/browser-deps.sh
-	go test -tags services -p 1 -count 1 -timeout 20m ./controlplane/store/... ./controlplane/spend/... ./cmd/highwater-server/... ./internal/lab/browser/... ./internal/lab/demo/...
+	go test -tags services -p 1 -count 1 -timeout 20m ./controlplane/store/... ./controlplane/spend/... ./controlplane/enrol/... ./cmd/highwater-server/... ./internal/lab/browser/... ./internal/lab/demo/...
 
 test-sabotage: ## Break the reconciler on purpose, and see the model test catch it
 	go test -tags sabotage -count 1 -v -run TestModelCatches ./agent

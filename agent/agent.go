@@ -58,6 +58,7 @@ type Options struct {
 // Agent is the daemon's core.
 type Agent struct {
 	Options
+	*central
 	node  mount.Node
 	table table
 }
@@ -74,6 +75,7 @@ func Start(ctx context.Context, o Options) (*Agent, error) {
 		Layouts: &layout.Node{Block: o.Block, OtherAutoscaler: o.OtherAutoscaler, Hibernates: o.Cloud.Hibernates},
 	}
 	a.table.node, a.table.life, a.table.entries = a.node, ctx, map[string]*entry{}
+	a.central = &central{node: shared, changed: a.table.nudgeAll}
 	a.Reload(o.Settings, nil)
 	o.Metrics.watch(a)
 	a.table.running.Go(func() { a.watch(ctx) })
@@ -93,6 +95,9 @@ func (a *Agent) watch(ctx context.Context) {
 	for ok := true; ok; ok = wait.Sleep(ctx, aliveEvery) == nil {
 		for _, m := range a.table.all() {
 			m.ReportStalls()
+		}
+		if a.budgetLapsed() {
+			a.table.running.Go(a.dropLapsedBudget)
 		}
 		a.Alive(a.summary())
 	}
@@ -118,7 +123,7 @@ func (a *Agent) Reload(s *settings.Settings, err error) {
 	if n.Conditions.Report("", "settings", api.Warning, err); err != nil {
 		return
 	}
-	n.Settings.Store(s)
+	a.putInForce(s)
 	_ = n.Record.Update(func(n *state.Node) { // a failure is a condition
 		if n.Mounts == nil {
 			n.Mounts = map[string]*state.Mount{}
@@ -195,6 +200,7 @@ func pause(mounts []*mount.Mount, paused bool) (api.Result, error) {
 func (a *Agent) Status() api.Status {
 	n := a.node.Scope
 	s := api.Status{Version: a.Version, ObserveOnly: n.ObserveOnly(), Mounts: []api.Mount{}, Conditions: n.Conditions.Of("")}
+	s.Policy = a.policyStatus()
 	if self := a.node.Instance.Self(); self != nil {
 		s.Instance = api.Instance{ID: self.ID, Type: self.Type, Zone: self.Zone}
 	}

@@ -80,7 +80,7 @@ func readMembers(ctx context.Context, e *Env, g lvm.Group) ([]ebs.Volume, error)
 }
 
 func (a *Adoption) planPlain(ctx context.Context, e *Env, g lvm.Group) error {
-	if s, _ := e.Node.Settings.Load().With(e.Path, a.record.Settings, settings.Facts{Plain: true}); !s.ModifyAdopted {
+	if s, _, _ := e.Node.Settings.Load().With(e.Path, a.record.Settings, settings.Facts{Plain: true}); !s.ModifyAdopted {
 		return volumes.RefuseEnlarging(e.Path)
 	}
 	members, err := readMembers(ctx, e, g)

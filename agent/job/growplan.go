@@ -28,7 +28,7 @@ func PlanGrowth(e *Env, v layout.View) (state.Job, error) {
 	}
 	// The need is in usable bytes, and the filesystem's overhead grows with it.
 	target := v.Span + int64(float64(verdict.Need)*max(1, float64(v.Span)/float64(v.Usage.Size)))
-	return growthOf(v, target, causeOf(s, verdict)), checkMaximum(e, v, target)
+	return growthOf(v, target, causeOf(s, verdict)), checkRoom(e, v, target)
 }
 
 func causeOf(s trend.Situation, v trend.Verdict) api.Cause {

@@ -87,7 +87,7 @@ func (e *Env) Survey(ctx context.Context, repair bool) (layout.View, error) {
 	if known, unknown := e.Volumes.Buyer.Known(v.Group); err == nil && unknown == nil && v.Group.IsPlain() {
 		err = e.Volumes.Enlarger.CheckAllowed(v.Group, known.Members)
 	}
-	if e.Prospect.room.Store(err == nil && checkMaximum(e, v, v.Limit.Size) == nil); err == nil {
+	if e.Prospect.room.Store(err == nil && checkRoom(e, v, v.Limit.Size) == nil); err == nil {
 		err = e.Volumes.Enlarger.NoteArrived(v.Group)
 	}
 	if err == nil {

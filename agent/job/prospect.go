@@ -1,6 +1,7 @@
 package job
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -42,7 +43,8 @@ func (e *Env) SpaceComing() bool {
 
 // NoteAttempt takes the error of the loop's last attempt, or nil, and when the next is due.
 func (e *Env) NoteAttempt(err error, next time.Time) {
-	// The next survey sees a raised maximum, so a growth after that need not wait for the attempt's end.
-	failed := err != nil && (e.Prospect.room.Load() || health.Diagnose(err).Name != atMaximum)
+	// The next survey sees a raised maximum or budget, so a growth after that need not wait for the attempt's end.
+	limits := []string{atMaximum, api.ConditionOverBudget}
+	failed := err != nil && (e.Prospect.room.Load() || !slices.Contains(limits, health.Diagnose(err).Name))
 	e.Prospect.stuck.Store(failed && (!health.IsTransient(err) || time.Until(next) > max(e.Settings().MaxHold, 2*health.TransientWait)))
 }

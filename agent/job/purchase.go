@@ -71,6 +71,9 @@ func readPurchase(ctx context.Context, e *Env, v layout.View, job state.Job) (p 
 
 // order puts a job's purchase on record.
 func order(ctx context.Context, e *Env, v layout.View, job state.Job) error {
+	if err := checkBudget(e); err != nil && job.Automatic() {
+		return err
+	}
 	e.Progress.Begin("plan", "Planning the purchase")
 	p, err := readPurchase(ctx, e, v, job)
 	if err != nil {
@@ -185,9 +188,27 @@ func (p purchase) sizeByStrategy() (size trend.Purchase, err error) {
 		err = v.Group.NoNewDisks
 	case noSlots && m.Capped():
 		cause := fmt.Sprintf("%s may have no more than %s", p.env.Path, count(m.Settings.MaxVolumes, "volume"))
-		err = health.Fault("no-slots", cause, "raise max_volumes and reload")
+		err = health.Fault("no-slots", cause, p.env.HowToRaise("max_volumes"))
 	}
 	return size, cmp.Or(p.env.Volumes.Enlarger.Stalled(v.Group), explainMaximum(p.env, v, err))
+}
+
+// checkBudget fails while the triggers may not buy. Commands may.
+func checkBudget(e *Env) error {
+	b := e.Node.Record.Get().OverBudget
+	if !b.Binds() {
+		return nil
+	}
+	cause := fmt.Sprintf("%s is filling, and %s is spent and enforced", e.Path, b.Name)
+	return health.Fault(api.ConditionOverBudget, cause, "delete files, raise the budget, or use agentctl expand on the node")
+}
+
+// checkRoom fails for a mount that a trigger cannot grow. It makes no call.
+func checkRoom(e *Env, v layout.View, target int64) error {
+	if err := checkMaximum(e, v, target); err != nil || v.Spare(target) > 0 {
+		return err
+	}
+	return checkBudget(e)
 }
 
 // checkMaximum fails for a mount that can neither take spare space nor buy any. It makes no call.

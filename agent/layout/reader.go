@@ -160,7 +160,7 @@ func (r *Reader) check(found lvm.Mount, g lvm.Group, maxSize int64) (lvm.LV, lvm
 		return lv, limit, err
 	}
 	r.limit.Store(&limit)
-	return lv, lvm.Limit{Size: maxSize, Cure: "raise max_size and reload"}.Lower(limit), nil
+	return lv, lvm.Limit{Size: maxSize, Cure: r.scope.HowToRaise("max_size")}.Lower(limit), nil
 }
 
 // CheckUnclaimed refuses a mount that is not on record yet, if something grows it already.

@@ -15,6 +15,7 @@ func (m *Mount) Status() api.Mount {
 	s := api.Mount{
 		Path: e.Path, Filesystem: r.Filesystem, VG: r.VG, LV: r.LV, Adopted: r.Origin != state.Made, Paused: r.Paused,
 		MaxBytes: api.Size(e.Layouts.Limit().Size), Conditions: e.Node.Conditions.Of(e.Path), Activity: e.Progress.Current(),
+		Settings: e.Sources(),
 	}
 	if s.Activity == "" && r.Job.Active() {
 		s.Activity = fmt.Sprintf("Waiting to go on with the %s", r.Job.Kind)

@@ -5,6 +5,7 @@ package scope
 import (
 	"crypto/rand"
 	"errors"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -67,10 +68,11 @@ type Mount struct {
 }
 
 type resolvedSettings struct {
-	file   *settings.Settings
-	record *state.Mount
-	facts  settings.Facts
-	mount  settings.Mount
+	file    *settings.Settings
+	record  *state.Mount
+	facts   settings.Facts
+	mount   settings.Mount
+	sources []api.Setting
 }
 
 // Mount returns the scope of a path, which need not be on record.
@@ -78,20 +80,41 @@ func (n *Node) Mount(path string) *Mount {
 	return &Mount{Node: n, Path: path, Record: state.Record{Node: n.Record, Path: path}, Started: time.Now()}
 }
 
-// Settings are worked out again only when the file, the record or the facts have changed.
-func (m *Mount) Settings() settings.Mount {
+// Settings are those in force.
+func (m *Mount) Settings() settings.Mount { return m.resolve().mount }
+
+// Sources says where each setting comes from. The list must not be changed.
+func (m *Mount) Sources() []api.Setting { return m.resolve().sources }
+
+// HowToRaise is the cure for a limit, in the place that sets it.
+func (m *Mount) HowToRaise(key string) string {
+	sources := m.Sources()
+	switch sources[slices.IndexFunc(sources, func(s api.Setting) bool { return s.Key == key })].Source {
+	case api.FromPolicy:
+		return "raise " + key + " in the cluster's policy"
+	case api.FromNodeLimit:
+		return "raise server.policy_max_size and reload"
+	case api.FromFlag:
+		return "raise " + key + " by running init or adopt again with --set"
+	}
+	return "raise " + key + " and reload"
+}
+
+// resolve works the settings out again only when the file, the policy, the record or the facts have changed.
+func (m *Mount) resolve() *resolvedSettings {
 	file, record := m.Node.Settings.Load(), m.Record.Get()
 	facts := settings.Facts{Plain: record.Plain(), OneVolume: record.OneVolume != "", Kubelet: m.Kubelet.Load(), FirstSize: record.FirstSize}
 	if r := m.resolved.Load(); r != nil && r.file == file && r.record == record && r.facts == facts {
-		return r.mount
+		return r
 	}
-	s, err := file.With(m.Path, record.Settings, facts)
+	s, sources, err := file.With(m.Path, record.Settings, facts)
 	if err != nil {
 		err = health.Fault("settings-invalid", "the file clashes with the flags given to init or adopt: "+err.Error(), "mend the file and reload")
 	}
 	m.Report("settings", api.Critical, err)
-	m.resolved.Store(&resolvedSettings{file, record, facts, s})
-	return s
+	r := &resolvedSettings{file, record, facts, s, sources}
+	m.resolved.Store(r)
+	return r
 }
 
 // SettingsWith gives the settings that the mount would have with a command's flags.

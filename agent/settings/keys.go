@@ -20,7 +20,7 @@ import (
 	"highwater/trend"
 )
 
-const tagPrefix = "volume.tags."
+const tagPrefix, noLimit = "volume.tags.", "none"
 
 // largestMount is within reach of an instance's slots. A size that stood for "no limit" would make every step huge.
 const largestMount = 256 * api.TiB
@@ -59,7 +59,7 @@ func mountKeys(m *Mount) keys {
 		"modify_adopted":       into(&m.ModifyAdopted, yamlfile.ParseBool),
 		"fixed_trigger":        into(&m.Policy.Fixed, yamlfile.ParseBool),
 		"trend_trigger":        into(&m.Policy.Trend, yamlfile.ParseBool),
-		"max_volumes":          into(&m.MaxVolumes, countOf("volumes", "16")),
+		"max_volumes":          into(&m.MaxVolumes, parseMaxVolumes),
 		"max_hold":             into(&m.MaxHold, parseHold),
 		"shrink":               into(&m.Shrink, yamlfile.ParseBool),
 		"stripes":              into(&m.Making.Stripes, parseStripes),
@@ -155,6 +155,13 @@ func countOf(unit, example string) func(string) (int, error) {
 		}
 		return n, nil
 	}
+}
+
+func parseMaxVolumes(text string) (int, error) {
+	if strings.EqualFold(text, noLimit) {
+		return 0, nil
+	}
+	return countOf("volumes", "16, or "+noLimit)(text)
 }
 
 func parseHold(text string) (time.Duration, error) {

@@ -3,9 +3,7 @@ package settings
 
 import (
 	"fmt"
-	"maps"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -13,7 +11,6 @@ import (
 
 	"highwater/ebs"
 	"highwater/internal/api"
-	"highwater/internal/yamlfile"
 	"highwater/trend"
 )
 
@@ -30,6 +27,8 @@ type Settings struct {
 	Defaults      Layer
 	// Mounts are by path.
 	Mounts map[string]Layer
+	// Policy is not from the file, but the last that the server has sent. It counts only with the file's consent.
+	Policy api.Policy
 }
 
 // Server is how to report to the central service. Without a URL, the node reports to nobody.
@@ -40,15 +39,6 @@ type Server struct {
 	// Name, if empty, is the instance's ID.
 	Name, Cluster string
 	Policy        Consent
-}
-
-// Consent is what the node lets its cluster's policy do. The zero value is nothing.
-type Consent struct {
-	Accept bool
-	// MaxSize, unless zero, is the most that a policy can raise a mount's max_size to.
-	MaxSize int64
-	// Shrink lets a policy turn shrink on.
-	Shrink bool
 }
 
 // Layer holds some of a mount's settings as text, by dotted key, such as "volume.type".
@@ -93,62 +83,6 @@ type Making struct {
 
 // AutoStripes asks for as many stripes as the instance's bandwidth can use.
 const AutoStripes = -1
-
-// For gives the settings of a mount of which nothing is known but its path.
-func (s *Settings) For(path string, stored Layer) (Mount, error) {
-	return s.With(path, stored, Facts{})
-}
-
-// With gives a mount's settings: the built-in ones, under the file's defaults, under those that were
-// given to init or adopt, under the mount's own entry in the file.
-func (s *Settings) With(path string, stored Layer, facts Facts) (Mount, error) {
-	m := builtIn(path, facts)
-	keys := mountKeys(&m)
-	var handedOver Layer
-	if facts.Plain { // it has no other way to grow, and handing it over was the consent
-		handedOver = Layer{"strategy": string(trend.Modify), "modify_adopted": "true"}
-	}
-	for _, layer := range []Layer{s.Defaults, handedOver, stored, s.Mounts[path]} {
-		layer.overrule(&m.Volume)
-		for _, key := range slices.Sorted(maps.Keys(layer)) {
-			if err := keys.set(key, layer[key]); err != nil {
-				return m, fmt.Errorf("%s: %w", key, err)
-			}
-		}
-	}
-	if facts.Plain {
-		m.Strategy, m.ModifyAdopted = trend.Modify, m.ModifyAdopted && m.Strategy != trend.Attach
-	}
-	if len(m.Volume.Tags) > ebs.MaxUserTags {
-		return m, fmt.Errorf("%d tags are too many: use at most %d", len(m.Volume.Tags), ebs.MaxUserTags)
-	}
-	if m.Create && m.Making.Size > m.MaxSize {
-		return m, fmt.Errorf("a size of %s is past the maximum of %s: raise max_size", api.Size(m.Making.Size), api.Size(m.MaxSize))
-	}
-	spec := m.Volume.Over(ebs.DefaultSpec())
-	if m.Volume.Type == "" && m.Volume.Throughput == 0 && m.Volume.IOPS != 0 {
-		spec.Type = "io2" // the type will come from the mount's volumes, and this one has the widest range
-	}
-	return m, spec.Validate()
-}
-
-// overrule drops what lower layers set for another type, or for another choice of encryption.
-func (l Layer) overrule(w *ebs.VolumeOptions) {
-	if t := strings.ToLower(strings.TrimSpace(l["volume.type"])); t != "" && t != w.Type {
-		if w.Type != "" || t != "gp3" {
-			w.Throughput = 0
-		}
-		if w.Type != "" || t != "gp3" && !strings.HasPrefix(t, "io") {
-			w.IOPS = 0
-		}
-	}
-	if on, err := yamlfile.ParseBool(strings.TrimSpace(l["volume.encrypted"])); err == nil && !on {
-		w.KMSKey = ""
-	}
-	if strings.TrimSpace(l["volume.kms_key"]) != "" {
-		w.Encrypted = nil
-	}
-}
 
 // maxPath keeps a path within the names of a tag and of a systemd unit.
 const maxPath = 200

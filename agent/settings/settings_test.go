@@ -176,7 +176,7 @@ func TestStrategy(t *testing.T) {
 func TestServer(t *testing.T) {
 	s := parse(t,
 		"Server:\n  URL: http://10.0.0.5:8470\n  allow-http: yes\n  token_file: /t\n  ca_file: /ca\n  name: <b>\nserver.cluster: etl\n")
-	equal(t, s.Server, Server{api.Address{URL: "http://10.0.0.5:8470", CAFile: "/ca", AllowHTTP: true}, "/t", "<b>", "etl"})
+	equal(t, s.Server, Server{api.Address{URL: "http://10.0.0.5:8470", CAFile: "/ca", AllowHTTP: true}, "/t", "<b>", "etl", Consent{}})
 	for text, cure := range map[string]string{
 		"server: {url: 'http://10.0.0.5'}":                "allow_http",
 		"server: {cluster: etl}":                          "no url",

@@ -25,7 +25,19 @@ type Node struct {
 	Kept map[string]time.Time `json:"kept,omitempty"`
 	// Refused is when EC2 last refused to change a volume.
 	Refused map[string]time.Time `json:"resting,omitempty"`
+	// Policy and OverBudget are the server's last word, if the node accepts policy.
+	Policy     api.Policy `json:"policy,omitzero"`
+	OverBudget OverBudget `json:"over_budget,omitzero"`
 }
+
+// OverBudget is an enforced budget that is spent, and when the server last said so.
+type OverBudget struct {
+	Name  string    `json:"name"`
+	Heard time.Time `json:"heard"`
+}
+
+// Binds says whether the triggers may not buy.
+func (b OverBudget) Binds() bool { return b.Name != "" && Age(b.Heard) < api.EnforcementLapse }
 
 // Origin says how a mount came to be watched.
 type Origin string

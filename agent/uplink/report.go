@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"highwater/agent/settings"
 	"highwater/agent/state"
 	"highwater/internal/api"
 )
@@ -19,7 +20,7 @@ func (u *Uplink) report(ctx context.Context, server Server, link Link, ending bo
 	default:
 	}
 	now := time.Now()
-	r := api.Report{Sent: now.UTC(), Ending: ending, Commands: u.updates()}
+	r := api.Report{Sent: now.UTC(), Ending: ending, Commands: u.updates(), Policy: u.agent.PolicyDigest()}
 	if r.State, r.Digest, err = stateOf(u.agent.Status(), link.Cluster); err != nil {
 		return false, err
 	}
@@ -37,6 +38,7 @@ func (u *Uplink) report(ctx context.Context, server Server, link Link, ending bo
 	if u.known = r.Digest; ack.WantState {
 		u.known = ""
 	}
+	changed := u.agent.TakePolicy(ack)
 	u.buffer.acknowledge(through)
 	u.buffer.interval.Store(int64(min(max(ack.IntervalSeconds, 1), 3600) * float64(time.Second)))
 	if len(r.Events) > 0 || slices.ContainsFunc(r.Commands, func(c api.CommandUpdate) bool { return c.State.Ended() }) {
@@ -47,7 +49,7 @@ func (u *Uplink) report(ctx context.Context, server Server, link Link, ending bo
 			stored.acknowledge(r.Commands)
 		})
 	}
-	return moreSamples || len(events) > len(r.Events) || ack.WantState && r.State == nil, err
+	return changed || moreSamples || len(events) > len(r.Events) || ack.WantState && r.State == nil, err
 }
 
 func stateOf(s api.Status, cluster string) (*api.NodeState, string, error) {
@@ -57,7 +59,7 @@ func stateOf(s api.Status, cluster string) (*api.NodeState, string, error) {
 			spare.Bytes, spare.MonthlyCost = spare.Bytes/step*step, 0
 			s.Mounts[i].Spare = &spare
 		}
-		s.Mounts[i].Usage = nil
+		s.Mounts[i].Usage, s.Mounts[i].Settings = nil, settings.Reported(m.Settings)
 	}
 	node := &api.NodeState{Cluster: cluster, Status: s}
 	text, err := json.Marshal(node)

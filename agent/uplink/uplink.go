@@ -30,6 +30,8 @@ type Agent interface {
 	News() <-chan struct{}
 	Do(ctx context.Context, cmd api.Command, step func(string)) (api.Result, error)
 	NoteServer(name, cause, cure string)
+	PolicyDigest() string
+	TakePolicy(api.Ack) (changed bool)
 }
 
 // record is what the uplink stores.

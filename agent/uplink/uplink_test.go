@@ -89,6 +89,9 @@ func (r *rig) Load() ([]byte, error) { defer r.locked()(); return r.stored, nil 
 func (r *rig) Save(doc []byte) error { defer r.locked()(); r.stored = doc; return nil }
 func (r *rig) News() <-chan struct{} { return r.changed }
 
+func (*rig) PolicyDigest() string    { return "" }
+func (*rig) TakePolicy(api.Ack) bool { return false }
+
 func (r *rig) NoteServer(name, _, _ string) { defer r.locked()(); r.condition = name }
 
 func (r *rig) History(string) []api.Event { defer r.locked()(); return slices.Clone(r.history.Events) }

@@ -43,6 +43,7 @@ type World struct {
 	GrownLastDay api.Size
 	Orphans      api.Orphans
 	Warehouses   []api.Warehouse
+	Budgets      []api.Budget
 	// PublicURL is the dashboard's address, for links, or empty.
 	PublicURL string
 }

@@ -176,7 +176,7 @@ func resolution(key string, entry *firing, seen findings) api.Alert {
 }
 
 func severityOf(kind string) api.Severity {
-	if kind == KindWillFill || kind == KindGrowthFailing || kind == KindAtMaximum || kind == KindTooMany || kind == KindWarehouseFailing {
+	if slices.Contains([]string{KindWillFill, KindGrowthFailing, KindAtMaximum, KindTooMany, KindWarehouseFailing, KindBudgetEnforced}, kind) {
 		return api.Critical
 	}
 	return api.Warning

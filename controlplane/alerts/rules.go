@@ -13,17 +13,20 @@ import (
 
 // The kinds of alert.
 const (
-	KindWillFill      = "will-fill"
-	KindGrowthFailing = "growth-failing"
-	KindHeld          = "writers-held"
-	KindAtMaximum     = "at-maximum"
-	KindSilent        = "node-silent"
-	KindPaused        = "left-paused"
-	KindSpend         = "fleet-spend"
-	KindGrowth        = "fleet-growth"
-	KindOrphans       = "orphans"
-	KindSweepFailing  = "orphan-sweep-failing"
-	KindTooMany       = "too-many-alerts"
+	KindWillFill       = "will-fill"
+	KindGrowthFailing  = "growth-failing"
+	KindHeld           = "writers-held"
+	KindAtMaximum      = "at-maximum"
+	KindSilent         = "node-silent"
+	KindPaused         = "left-paused"
+	KindSpend          = "fleet-spend"
+	KindGrowth         = "fleet-growth"
+	KindOrphans        = "orphans"
+	KindSweepFailing   = "orphan-sweep-failing"
+	KindBudgetForecast = "budget-forecast"
+	KindOverBudget     = "over-budget"
+	KindBudgetEnforced = "budget-enforced"
+	KindTooMany        = "too-many-alerts"
 	// A failing warehouse may leave queries waiting. A stuck one cannot scale in, or was left paused.
 	KindWarehouseFailing = "warehouse-failing"
 	KindWarehouseStuck   = "warehouse-stuck"
@@ -101,6 +104,9 @@ func (a *Alerter) examine(w World) findings {
 		}})
 	}
 	examineOrphans(f, w)
+	for _, b := range w.Budgets {
+		examineBudget(f, b)
+	}
 	for _, warehouse := range w.Warehouses {
 		a.examineWarehouse(f, warehouse, w.Now)
 	}
@@ -237,7 +243,9 @@ func fault(conditions []api.Condition) (api.Condition, bool) {
 
 // urgency orders the kinds that can share a key. An alert is sent again only when this rises.
 func urgency(kind string) int {
-	return slices.Index([]string{KindPaused, KindAtMaximum, KindGrowthFailing, KindWillFill}, kind)
+	return slices.Index([]string{
+		KindBudgetForecast, KindOverBudget, KindBudgetEnforced, KindPaused, KindAtMaximum, KindGrowthFailing, KindWillFill,
+	}, kind)
 }
 
 func digest(text string) string {

@@ -257,3 +257,6 @@ func (n *node) refused(cause, cure string) {
 		n.Errorf("got %+v, want the cause %q and the cure %q", c, cause, cure)
 	}
 }
+
+func (*node) PolicyDigest() string    { return "" }
+func (*node) TakePolicy(api.Ack) bool { return false }

@@ -16,6 +16,8 @@ const (
 	maxVolumes    = 128
 	maxConditions = 16
 	maxLocalDisks = 64
+	maxSettings   = 32
+	maxLayers     = 10
 	maxSteps      = 64
 	maxCommands   = 64
 	maxVolumeGiB  = 65536
@@ -81,6 +83,9 @@ func cleanState(s *api.NodeState, instance string) {
 	s.Cluster, s.Version = word(s.Cluster), word(s.Version)
 	s.Instance = api.Instance{ID: instance, Type: word(s.Instance.Type), Zone: word(s.Instance.Zone)}
 	s.Conditions = cleanConditions(s.Conditions)
+	if p := s.Policy; p != nil {
+		p.Cluster, p.OverBudget, p.MaxSize = word(p.Cluster), oneLine(p.OverBudget, maxPath), inRangeOrZero(p.MaxSize, 0, maxMountSize)
+	}
 	paths, volumes, mounts := map[string]bool{}, map[string]bool{}, []api.Mount{}
 	for _, m := range first(s.Mounts, maxMounts) {
 		if m.Path = oneLine(m.Path, maxPath); paths[m.Path] {
@@ -91,10 +96,25 @@ func cleanState(s *api.NodeState, instance string) {
 		m.Device = word(m.Device)
 		m.Usage, m.MonthlyCost, m.MaxBytes = nil, 0, inRangeOrZero(m.MaxBytes, 0, maxMountSize)
 		m.Conditions, m.Volumes = cleanConditions(m.Conditions), cleanVolumes(m.Volumes, volumes)
+		m.Settings = cleanSettings(m.Settings)
 		cleanLayout(&m)
 		mounts = append(mounts, m)
 	}
 	s.Mounts = mounts
+}
+
+func cleanSettings(list []api.Setting) []api.Setting {
+	cleanValue := func(v *api.SettingValue) { v.Value, v.Source = word(v.Value), api.Source(word(string(v.Source))) }
+	list = first(list, maxSettings)
+	for i := range list {
+		s := &list[i]
+		s.Key, s.Overrides = word(s.Key), first(s.Overrides, maxLayers)
+		cleanValue(&s.SettingValue)
+		for j := range s.Overrides {
+			cleanValue(&s.Overrides[j])
+		}
+	}
+	return list
 }
 
 func cleanLayout(m *api.Mount) {

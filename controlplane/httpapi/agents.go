@@ -19,9 +19,14 @@ type body[T any] struct{ Body T }
 
 // report takes the node from the credential alone. Nothing in a report can name another.
 func (h *Handler) report(ctx context.Context, in *body[api.Report]) (api.Ack, error) {
-	ack, err := h.Fleet.Report(ctx, callerOf(ctx).node, in.Body)
+	from := callerOf(ctx).node
+	ack, err := h.Fleet.Report(ctx, from, in.Body)
 	if errors.Is(err, store.ErrNotFound) {
 		return ack, problem(http.StatusUnauthorized, "this node was removed: it must enrol again")
+	}
+	// Until a node's state is known, neither is its cluster.
+	if err == nil && in.Body.Policy != "" && from.Digest != "" {
+		err = governor{h.Policies, h.Budgets}.instruct(ctx, &ack, from.State.Cluster, in.Body.Policy)
 	}
 	return ack, err
 }

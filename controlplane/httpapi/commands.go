@@ -2,10 +2,12 @@ package httpapi
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
 
+	"highwater/controlplane/budget"
 	"highwater/controlplane/fleet"
 	"highwater/controlplane/store"
 	"highwater/internal/api"
@@ -15,11 +17,12 @@ import (
 type commander struct {
 	fleet     *fleet.Fleet
 	store     *store.Store
+	budgets   *budget.Budgets
 	checkNode func(ctx context.Context, role api.Role, id string) error
 }
 
 func (h *Handler) commandRoutes(s *spec) []Route {
-	c := commander{h.Fleet, h.Store, h.checkNode}
+	c := commander{h.Fleet, h.Store, h.Budgets, h.checkNode}
 	return []Route{
 		endpoint(s, api.RoleAdmin, http.MethodPost, "/nodes/{id}/commands", "Send a command", c.order).byCluster(),
 		endpoint(s, api.RoleViewer, http.MethodGet, "/commands", "List commands", c.commands).byCluster(),
@@ -40,7 +43,23 @@ func (c commander) order(ctx context.Context, in *orderInput) (api.FleetCommand,
 	if err := c.checkNode(ctx, api.RoleAdmin, in.ID); err != nil {
 		return api.FleetCommand{}, err
 	}
+	if r := in.Body; r.Verb == api.Expand && !r.DryRun && !r.OverBudget {
+		if err := c.checkBudget(ctx, in.ID); err != nil {
+			return api.FleetCommand{}, err
+		}
+	}
 	return c.fleet.Order(ctx, in.ID, in.Body, callerOf(ctx).name)
+}
+
+func (c commander) checkBudget(ctx context.Context, nodeID string) error {
+	n, err := c.store.Node(ctx, nodeID)
+	if err != nil {
+		return err
+	}
+	if err = c.budgets.Check(ctx, n.State.Cluster); errors.Is(err, budget.ErrSpent) {
+		return problem(http.StatusPaymentRequired, "%v", err)
+	}
+	return err
 }
 
 func (c commander) commands(ctx context.Context, in *OfNode) (api.CommandList, error) {

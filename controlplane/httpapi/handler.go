@@ -14,8 +14,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
+	"highwater/controlplane/budget"
 	"highwater/controlplane/dashboard"
 	"highwater/controlplane/fleet"
+	"highwater/controlplane/policy"
 	"highwater/controlplane/scaler"
 	"highwater/controlplane/settings"
 	"highwater/controlplane/store"
@@ -36,6 +38,8 @@ type Options struct {
 	Settings   *settings.Settings
 	Store      *store.Store
 	Fleet      *fleet.Fleet
+	Policies   *policy.Policies
+	Budgets    *budget.Budgets
 	Orphans    Orphans
 	Warehouses *scaler.Scaler
 	Dashboard  *dashboard.Dashboard

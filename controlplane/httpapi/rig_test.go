@@ -17,9 +17,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
+	"highwater/controlplane/budget"
 	"highwater/controlplane/dashboard"
 	"highwater/controlplane/fleet"
 	"highwater/controlplane/orphans"
+	"highwater/controlplane/policy"
 	"highwater/controlplane/scaler"
 	"highwater/controlplane/settings"
 	"highwater/controlplane/store"
@@ -56,7 +58,8 @@ func newRig(t *testing.T, changes ...func(*settings.Settings)) *rig {
 	})
 	r.Handler = must(New(Options{
 		Settings: s, Store: db, Fleet: nodes, Dashboard: must(dashboard.New()), Metrics: prometheus.NewRegistry(), Log: zerolog.Nop(),
-		Orphans:    must(orphans.New(t.Context(), s.Orphans, s.Prices, db, nil, zerolog.Nop())),
+		Orphans:  must(orphans.New(t.Context(), s.Orphans, s.Prices, db, nil, zerolog.Nop())),
+		Policies: policy.New(db, nodes.Snapshot, s.Prices), Budgets: budget.New(db, nodes.Snapshot, time.Now),
 		Warehouses: must(scaler.New(s.Warehouses, db, func() (scaler.Nodes, error) { return nodes.Snapshot() }, zerolog.Nop())),
 	}))
 	r.admin, r.enrol = r.token(api.RoleAdmin, 0).Secret, r.token(api.RoleEnrol, 0).Secret

@@ -53,6 +53,10 @@ func uses() []use {
 		{route: "GET /cluster-commands/{id}", id: "BATCH", named: true},
 		{route: "POST /cluster-commands", body: `{"verb": "pause", "cluster": "CLUSTER"}`, named: true},
 		{route: "POST /enrolments", body: `{"name": "NODE", "secret": "secret-of-a-new-node-beside-NODE", "cluster": "CLUSTER"}`, named: true},
+		{route: "GET /policies", lists: true, unnamed: "stray"},
+		{route: "GET /policy", query: "cluster=CLUSTER", named: true},
+		{route: "POST /policy", body: `{"cluster": "CLUSTER", "set": {"max_size": "1T"}}`, named: true},
+		{route: "GET /budgets", lists: true, unnamed: "stray"},
 		{route: "GET /openapi.json"},
 		{route: "DELETE /nodes/{id}", id: "NODE"}, // last, since the nodes are gone then
 	}
@@ -79,6 +83,7 @@ func (r *rig) site(word, cluster string, used api.Size) site {
 	s.id = r.Fleet.Known(store.HashOf(s.secret)).ID
 	s.command = read[api.FleetCommand](r.post(r.admin, "/nodes/"+s.id+"/commands", `{"verb": "resume"}`)).ID
 	if cluster != "" {
+		r.post(r.admin, "/budgets", api.BudgetRequest{Cluster: cluster, Monthly: 100}).is(http.StatusOK)
 		s.batch = read[api.ClusterCommand](r.post(r.admin, "/cluster-commands", api.ClusterCommandRequest{Cluster: cluster, Verb: "resume"})).ID
 	}
 	return s

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"highwater/controlplane/alerts"
+	"highwater/controlplane/budget"
 	"highwater/controlplane/orphans"
 	"highwater/controlplane/spend"
 	"highwater/controlplane/store"
@@ -108,15 +109,19 @@ func (s *Server) alert(_ context.Context, lease *store.Lease) (step, error) {
 		if err != nil {
 			return err
 		}
+		budgets, err := s.budgets.List(ctx, func(string) bool { return true })
+		if err != nil {
+			return err
+		}
 		return alerter.Step(ctx, alerts.World{
 			Now: now.Time, Nodes: now.Views(), MonthlyCost: now.Totals("").MonthlyCost, GrownLastDay: grown.Bytes,
-			Orphans: left, Warehouses: warehouses.Warehouses, PublicURL: s.Settings.Origin(),
+			Orphans: left, Warehouses: warehouses.Warehouses, Budgets: budgets.Budgets, PublicURL: s.Settings.Origin(),
 		})
 	}, nil
 }
 
 func (s *Server) charge(_ context.Context, lease *store.Lease) (step, error) {
-	ledger := spend.NewLedger(lease)
+	ledger, tally := spend.NewLedger(lease), budget.NewTally(lease)
 	return func(ctx context.Context) error {
 		now, err := s.fleet.Snapshot()
 		if err != nil {
@@ -126,7 +131,10 @@ func (s *Server) charge(_ context.Context, lease *store.Lease) (step, error) {
 		if err != nil {
 			return err
 		}
-		return ledger.Step(ctx, now.Time, bills)
+		if err := ledger.Step(ctx, now.Time, bills); err != nil {
+			return err
+		}
+		return tally.Step(ctx, now.Time, bills)
 	}, nil
 }
 

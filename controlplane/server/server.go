@@ -16,10 +16,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
+	"highwater/controlplane/budget"
 	"highwater/controlplane/dashboard"
 	"highwater/controlplane/fleet"
 	"highwater/controlplane/httpapi"
 	"highwater/controlplane/orphans"
+	"highwater/controlplane/policy"
 	"highwater/controlplane/scaler"
 	"highwater/controlplane/settings"
 	"highwater/controlplane/store"
@@ -42,6 +44,7 @@ type Server struct {
 	url     string
 	store   *store.Store
 	fleet   *fleet.Fleet
+	budgets *budget.Budgets
 	orphans *orphans.Sweeper
 	scaler  *scaler.Scaler
 	handler *httpapi.Handler
@@ -127,9 +130,11 @@ func (s *Server) assemble(ctx context.Context) error {
 		return err
 	}
 	registry := prometheus.NewRegistry()
-	s.metrics = newMetrics(s, registry)
+	s.metrics, s.budgets = newMetrics(s, registry), budget.New(s.store, s.fleet.Snapshot, time.Now)
+	registry.MustRegister(s.budgets)
 	s.handler, err = httpapi.New(httpapi.Options{
 		Settings: s.Settings, Store: s.store, Fleet: s.fleet, Orphans: s.orphans, Warehouses: s.scaler,
+		Policies: policy.New(s.store, s.fleet.Snapshot, s.Settings.Prices), Budgets: s.budgets,
 		Dashboard: pages, Metrics: registry, Log: s.Log,
 	})
 	return err

@@ -20,6 +20,8 @@ const (
 	EventForget    EventKind = "forget"
 	EventDestroy   EventKind = "destroy"
 	EventRecover   EventKind = "recover"
+	// EventPolicy is when the node took a central policy, or began or ceased to enforce a budget.
+	EventPolicy EventKind = "policy"
 	// EventFull is when a mount became full. The EventFullEnded that follows has for how long, in Seconds.
 	EventFull      EventKind = "full"
 	EventFullEnded EventKind = "full-ended"

@@ -29,6 +29,8 @@ type Report struct {
 	// Events are oldest first. They are sent until a report with them is acknowledged, and told apart by ID.
 	Events   []Event         `json:"events,omitempty"`
 	Commands []CommandUpdate `json:"commands,omitempty"`
+	// Policy is the digest of the policy that the node has. It is empty unless the node accepts policy.
+	Policy string `json:"policy,omitempty"`
 	// Ending means that the instance is shutting down, so that its silence is expected.
 	Ending bool `json:"ending,omitempty"`
 }
@@ -57,6 +59,10 @@ type Ack struct {
 	WantState bool `json:"want_state,omitempty"`
 	// IntervalSeconds is how often to report.
 	IntervalSeconds float64 `json:"interval_seconds"`
+	// Policy is the cluster's, if the node accepts policy and has another.
+	Policy *Policy `json:"policy,omitempty"`
+	// OverBudget names an enforced budget that is spent, for a node that accepts policy. It holds for EnforcementLapse.
+	OverBudget string `json:"over_budget,omitempty"`
 }
 
 // Inbox is the commands that wait for a node. Each is handed out again until the node reports on it.

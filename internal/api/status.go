@@ -13,6 +13,8 @@ type Status struct {
 	ObserveOnly bool        `json:"observe_only"`
 	Mounts      []Mount     `json:"mounts"`
 	Conditions  []Condition `json:"conditions"` // of the node; each mount has its own
+	// Policy is nil unless the node accepts central policy.
+	Policy *PolicyStatus `json:"policy,omitempty"`
 }
 
 // Instance is empty until instance metadata has answered.
@@ -47,6 +49,8 @@ type Mount struct {
 	// InstanceStore is nil unless the mount uses the instance's own disks.
 	InstanceStore *InstanceStore `json:"instance_store,omitempty"`
 	Conditions    []Condition    `json:"conditions"`
+	// Settings says where each value comes from. The server has only those that a policy can set, and that are not the usual built-in value.
+	Settings []Setting `json:"settings,omitempty"`
 }
 
 // Place names what the mount lies on, or is empty while that is unknown.

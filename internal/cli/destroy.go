@@ -44,13 +44,18 @@ func confirmDestroy(c *cli.Context, path string) error {
 
 // confirmDeletion says what would go, and fails unless the answer is yes.
 func confirmDeletion(c *cli.Context, warning string) error {
-	fmt.Fprintf(c.App.ErrWriter, "%s\nIt cannot be undone. Type yes to go on: ", warning)
+	if !confirm(c, warning+"\nIt cannot be undone. Type yes to go on: ") {
+		return errors.New("nothing was deleted; in a script, pass --yes")
+	}
+	return nil
+}
+
+// confirm says whether the answer to a prompt is yes.
+func confirm(c *cli.Context, prompt string) bool {
+	fmt.Fprint(c.App.ErrWriter, prompt)
 	answer, err := bufio.NewReader(c.App.Reader).ReadString('\n')
 	if err != nil {
 		fmt.Fprintln(c.App.ErrWriter)
 	}
-	if !strings.EqualFold(strings.TrimSpace(answer), "yes") {
-		return errors.New("nothing was deleted; in a script, pass --yes")
-	}
-	return nil
+	return strings.EqualFold(strings.TrimSpace(answer), "yes")
 }

@@ -20,14 +20,20 @@ func fleetCommand() *cli.Command {
 		fleetNodesCommand(), fleetShowCommand(), fleetEventsCommand(), fleetReportCommand(),
 		fleetExpandCommand(), fleetSwitchCommand(api.Pause, "stop a node's mounts growing"),
 		fleetSwitchCommand(api.Resume, "let them grow again"),
-		fleetOrphansCommand(),
+		fleetPolicyCommand(), fleetBudgetCommand(), fleetOrphansCommand(),
 	}
-	for _, c := range commands {
-		c.Flags = append(c.Flags, serverFlags()...)
-	}
+	addServerFlags(commands)
 	return &cli.Command{
 		Name: "fleet", Usage: "see and command every node, through the central service", Subcommands: commands,
 		Description: "The token comes from HIGHWATER_TOKEN or --token-file, and never from the command line, which others can read.",
+	}
+}
+
+func addServerFlags(commands []*cli.Command) {
+	for _, c := range commands {
+		if addServerFlags(c.Subcommands); len(c.Subcommands) == 0 {
+			c.Flags = append(c.Flags, serverFlags()...)
+		}
 	}
 }
 

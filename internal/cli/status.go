@@ -18,8 +18,9 @@ const exitUnknown = 3
 
 func statusCommand() *cli.Command {
 	return &cli.Command{
-		Name: "status", Usage: "show use, forecast, volumes, cost, spare space and conditions", ArgsUsage: "[PATH]",
-		Description: "Exits with 0 if all is well, 1 on a warning, 2 on a critical condition, and 3 if it cannot tell.",
+		Name: "status", Usage: "show use, forecast, volumes, cost, spare space, settings and conditions", ArgsUsage: "[PATH]",
+		Description: "With a path, the built-in settings show too. " +
+			"Exits with 0 if all is well, 1 on a warning, 2 on a critical condition, and 3 if it cannot tell.",
 		OnUsageError: func(c *cli.Context, err error, _ bool) error {
 			return exitError{exitUnknown, usageError(c, err, false)}
 		},
@@ -29,6 +30,9 @@ func statusCommand() *cli.Command {
 				return exitError{exitUnknown, err}
 			}
 			if !c.Bool("json") {
+				if c.NArg() == 0 {
+					hideBuiltIn(s.Mounts)
+				}
 				printStatus(c.App.Writer, s)
 			} else if err := printJSON(c, s); err != nil {
 				return exitError{exitUnknown, err}
@@ -67,6 +71,7 @@ func printStatus(w io.Writer, s api.Status) {
 	if s.ObserveOnly {
 		fmt.Fprintln(w, "Observing only: nothing is bought or changed.")
 	}
+	printPolicyStatus(w, s.Policy)
 	if len(s.Mounts) == 0 {
 		fmt.Fprintln(w, "\nNo mount is watched. agentctl scan lists those that agentctl adopt PATH could take, and agentctl init PATH makes one.")
 	} else {
@@ -74,6 +79,7 @@ func printStatus(w io.Writer, s api.Status) {
 		printSpare(w, s.Mounts)
 		printVolumes(w, s.Mounts)
 		printLayouts(w, s.Mounts)
+		printSettings(w, s.Mounts)
 	}
 	printConditions(w, "node", s.Conditions)
 	for _, m := range s.Mounts {

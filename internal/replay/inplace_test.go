@@ -34,7 +34,7 @@ func TestAReplaySaysWhenInPlaceAloneIsTooSlow(t *testing.T) {
 }
 
 func TestASlowRootTakesSmallSteps(t *testing.T) {
-	s, err := new(settings.Settings).With("/", nil, settings.Facts{Plain: true})
+	s, _, err := new(settings.Settings).With("/", nil, settings.Facts{Plain: true})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -191,7 +191,7 @@ func (n Node) price(f *Filesystem, m lvm.Mount, g lvm.Group) {
 		unused = g.Claiming(g.PVs).Usable(1)
 	}
 	share := func(part int64) float64 { return float64(min(part, bytes)) / float64(bytes) }
-	s, _ := new(settings.Settings).With(m.Path, nil, settings.Facts{Kubelet: n.Block.HostsKubelet(m)}) // the defaults are valid
+	s, _, _ := new(settings.Settings).With(m.Path, nil, settings.Facts{Kubelet: n.Block.HostsKubelet(m)}) // the defaults are valid
 	now := trend.Situation{Size: int64(f.Usage.Size), Used: int64(f.Usage.Used), Burst: ebs.DefaultSpec().Speed(0), Lead: trend.Lead(nil)}
 	spare := min(bytes, max(0, now.Size+unused-plan.ForShrinking(s).Least(now))) / api.GiB * api.GiB
 	f.MonthlyCost, f.Spare = new(cost*share(m.Size+unused)), &Spare{api.Size(spare), spaceCost * share(spare)}

@@ -162,7 +162,7 @@ func TestReplayInPlace(t *testing.T) {
 		t.Logf("scaled by %v, cost ÷ floor and seconds full or held: %sgeometric mean %.3f", scale, &line, math.Exp(logs/growing))
 	}
 	for _, kubelet := range []bool{false, true} {
-		s, err := new(settings.Settings).With("/", nil, settings.Facts{Plain: true, Kubelet: kubelet})
+		s, _, err := new(settings.Settings).With("/", nil, settings.Facts{Plain: true, Kubelet: kubelet})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -85,7 +85,7 @@ func patiently(ctx context.Context, call func() error) error {
 
 func (n *node) run(ctx context.Context, server *api.Server) {
 	for ctx.Err() == nil && n.fate != silent {
-		inbox, err := server.Inbox(ctx, 10*time.Second)
+		inbox, err := server.Inbox(ctx, n.interval)
 		if err != nil {
 			_ = wait.Sleep(ctx, time.Second)
 		}
@@ -100,14 +100,18 @@ func (n *node) run(ctx context.Context, server *api.Server) {
 func (n *node) report(ctx context.Context, server *api.Server) error {
 	now := time.Now()
 	r := api.Report{Sent: now, Digest: fmt.Sprint(n.name, n.changes), State: &n.state, Commands: n.updates, Ending: n.ending}
-	r.Events = n.events[:min(len(n.events), api.MaxReportEvents)]
+	r.Policy, r.Events = n.policyDigest(), n.events[:min(len(n.events), api.MaxReportEvents)]
 	for _, s := range n.samples[:min(len(n.samples), api.MaxReportSamples)] {
 		s.Age = now.Sub(s.at).Seconds()
 		r.Samples = append(r.Samples, s.Sample)
 	}
-	if _, err := server.Report(ctx, r); err != nil {
+	ack, err := server.Report(ctx, r)
+	if err != nil {
 		return err
 	}
 	n.events, n.samples, n.updates = n.events[len(r.Events):], n.samples[len(r.Samples):], nil
+	if n.interval = time.Duration(ack.IntervalSeconds * float64(time.Second)); n.follow(ack) { // an agent tells at once too
+		return n.report(ctx, server)
+	}
 	return nil
 }

@@ -47,8 +47,11 @@ type node struct {
 	done       map[string]bool
 	ending     bool
 	// shrinks is automatic shrinking, and needed the last time that no volume could have left.
-	shrinks bool
-	needed  time.Time
+	shrinks    bool
+	needed     time.Time
+	interval   time.Duration
+	policy     api.Policy
+	overBudget string
 }
 
 func newNode(i int, history time.Duration) *node {
@@ -76,6 +79,7 @@ func newNode(i int, history time.Duration) *node {
 		n.advance(n.now.Add(step))
 	}
 	n.meetFate()
+	n.applySettings()
 	n.advance(time.Now())
 	return n
 }
@@ -111,7 +115,8 @@ func (n *node) advance(to time.Time) {
 		}
 	}
 	n.used, n.now = n.used+n.rate*to.Sub(n.now).Seconds(), to
-	if n.used > 0.87*n.size && !n.mount.Paused && n.mount.Conditions == nil && n.size < 7*api.TiB {
+	if n.used > 0.87*n.size && !n.mount.Paused && n.mount.Conditions == nil && n.overBudget == "" &&
+		n.size < 0.875*float64(n.mount.MaxBytes) {
 		n.grow(int((n.used/0.8-n.size)/api.GiB)+1, api.Cause{
 			Trigger: []string{"trend", "fixed"}[n.IntN(2)], Limit: api.Size(0.9 * n.size), LeadSeconds: 12,
 			Reason: fmt.Sprintf("%s used is near the limit of %s", api.Size(n.used), api.Size(0.9*n.size)),

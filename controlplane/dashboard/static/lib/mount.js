@@ -92,6 +92,10 @@ function forecast(mount, { seconds_to_full: seconds }, suffix) {
   return seconds == null ? "not filling" : `full in ${duration(seconds)}${suffix}`;
 }
 
+/** Says if the cluster's policy sets the maximum. @param {FleetNode} node @param {Mount} mount */
+const limitSource = (node, mount) => mount.settings?.some((s) => s.key === "max_size" && s.source === "policy") &&
+  [", by ", h("a", { href: withQuery("/policy", { cluster: node.cluster }) }, "policy")];
+
 /** @param {FleetNode} node @param {Mount} mount */
 function figures(node, mount) {
   const { usage, max_bytes: max, monthly_cost_usd: cost, volumes: list } = mount;
@@ -99,7 +103,7 @@ function figures(node, mount) {
   return h("dl.figures.five", null,
     figure("Used", usage ? bytes(usage.used_bytes) : none,
       usage ? `${percent((100 * usage.used_bytes) / (usage.size_bytes || 1))}${current ? ` · ${bytes(usage.size_bytes - usage.used_bytes)} free` : " when last seen"}` : "no reading"),
-    figure("Capacity", usage ? bytes(usage.size_bytes) : none, usage && usage.size_bytes >= max ? "at its maximum" : `may grow to ${bytes(max)}`),
+    figure("Capacity", usage ? bytes(usage.size_bytes) : none, [usage && usage.size_bytes >= max ? "at its maximum" : `may grow to ${bytes(max)}`, limitSource(node, mount)]),
     figure("Fill rate", current ? rate(current.rate_bytes_per_second) : none,
       current ? forecast(mount, current, " without growth") : "not known"),
     figure("Cost a month", list ? money(cost) : none, list ? count(list.length, "volume") : "EC2 has not answered"),

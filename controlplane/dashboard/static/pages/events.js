@@ -8,7 +8,7 @@ import { logPager, table } from "../lib/table.js";
 
 const kinds = [
   "grow", "shrink", "failure", "full", "full-ended", "hold", "hold-ended", "would-grow", "recover", "discard",
-  "pause", "resume", "init", "adopt", "keep", "forget", "destroy",
+  "pause", "resume", "policy", "init", "adopt", "keep", "forget", "destroy",
 ];
 const filters = ["node", "cluster", "kind", "path", "before"];
 const hours = new Map([["1h", 1], ["24h", 24], ["7d", 168]]);
