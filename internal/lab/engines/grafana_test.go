@@ -130,6 +130,8 @@ func TestGrafanaDashboard(t *testing.T) {
 		URL: "http://" + first.address, EnrolToken: first.createToken(api.RoleEnrol), Nodes: 3, History: time.Hour,
 	}))
 	t.Cleanup(fleet.Wait)
+	must(first.api.SetBudget(t.Context(), api.BudgetRequest{Monthly: 5000}))
+	must(first.api.SetBudget(t.Context(), api.BudgetRequest{Cluster: "etl", Monthly: 700}))
 	agent, node := fullAgent(t)
 
 	// The second replica is a target that is down, until it is started again.
@@ -155,6 +157,7 @@ scrape_configs:
 			for name, want := range map[string]float64{
 				"Replicas/Up": replicas, "Replicas/Leading": 1, "Live nodes/Live nodes": float64(totals.Live), "Webhooks/Webhooks": 0,
 				"Capacity/Size": float64(totals.Size), "Cost a month/Cost a month": totals.MonthlyCost, "Volumes/Volumes": float64(totals.Volumes),
+				"Budgets/Whole fleet: budget": 5000, "Budgets/etl: budget": 700,
 				"Queries/bi running": 1, "Groups/bi ready": 1, "Hourly cost/bi": simwarehouse.Executors * 1.15,
 				"Largest mounts/" + agent + " /data":      float64(size),
 				"Fullest mounts/" + agent + " /data":      float64(used) / float64(size),
