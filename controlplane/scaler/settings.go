@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strings"
 	"time"
 
 	"highwater/controlplane/demand"
@@ -171,22 +170,11 @@ func (all Warehouses) Validate() error {
 		if named[s.Name] {
 			return fmt.Errorf("name: two warehouses are called %s: rename one", s.Name)
 		}
-		groups := s.groupsKey()
+		groups := s.Target.Key(s.Name)
 		if owner := owners[groups]; owner != "" {
 			return fmt.Errorf("target: %s and %s would start and stop the same groups: give each its own", owner, s.Name)
 		}
 		named[s.Name], owners[groups] = true, s.Name
 	}
 	return nil
-}
-
-// groupsKey is the same for a warehouse that was copied with its target unchanged.
-func (s Settings) groupsKey() string {
-	switch k, a := s.Target.Kubernetes, s.Target.AutoScaling; {
-	case k != nil:
-		return fmt.Sprintf("%q", []string{k.Kubeconfig, k.Context, k.Namespace, k.Executors})
-	case a != nil && a.Name != "":
-		return a.Region + " " + strings.ReplaceAll(a.Name, "{warehouse}", s.Name)
-	}
-	return s.Name
 }

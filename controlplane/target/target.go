@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"highwater/internal/warehouse"
 )
@@ -36,6 +37,17 @@ func (s Settings) Kind() string {
 		return "kubernetes"
 	}
 	return "autoscaling"
+}
+
+// Key is the same for a warehouse that was copied with its target unchanged.
+func (s Settings) Key(warehouse string) string {
+	switch k, a := s.Kubernetes, s.AutoScaling; {
+	case k != nil:
+		return fmt.Sprintf("%q", []string{k.Kubeconfig, k.Context, k.Namespace, k.Executors})
+	case a != nil && a.Name != "":
+		return a.Region + " " + strings.ReplaceAll(a.Name, "{warehouse}", warehouse)
+	}
+	return warehouse
 }
 
 // Validate reports the first setting at fault. It reads no file.
