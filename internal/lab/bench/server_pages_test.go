@@ -42,6 +42,8 @@ func pages(w *worker) []page {
 		{"node-week", node(span(7 * 24))},
 		{"events", [][]string{{"events", "nodes?per_page=1"}}},
 		{"events-no-match", [][]string{{"events?kind=failure&cluster=" + w.state.Cluster, "nodes?per_page=1"}}},
+		{"policies", [][]string{{"policies", "budgets"}}},
+		{"policy", [][]string{{"policy?cluster=" + w.state.Cluster, "budgets"}}},
 		{"spend", [][]string{{"spend?by=node"}}},
 		{"two-clusters-week", overview(span(7 * 24))},
 		{"two-clusters-events", [][]string{{"events", "nodes?per_page=1"}}},

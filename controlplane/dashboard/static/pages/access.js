@@ -9,7 +9,7 @@ import { table } from "../lib/table.js";
 
 const roles = new Map([
   ["viewer", "Sees nodes, events and spend, and changes nothing."],
-  ["admin", "Also expands, pauses and removes nodes. For the whole fleet, also deletes orphans and manages tokens."],
+  ["admin", "Also expands, pauses and removes nodes, and sets policy. For the whole fleet, also sets budgets, deletes orphans and manages tokens."],
   ["enrol", "Lets a node get a credential of its own, and nothing else."],
 ]);
 const lifetimes = [["1", "in a day"], ["7", "in a week"], ["30", "in 30 days"], ["365", "in a year"], ["0", "never"]];
