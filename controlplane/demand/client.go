@@ -130,6 +130,11 @@ func (c *client) at(host, port string) *client {
 	return &other
 }
 
+// anonymous is the same client without its password, token, ticket or headers.
+func (c *client) anonymous() *client {
+	return &client{base: c.base, header: http.Header{}, http: c.http, authorize: func(*http.Request) error { return nil }}
+}
+
 // get fetches a path, which begins with a slash, is escaped already and may have a query.
 func (c *client) get(ctx context.Context, path string) ([]byte, error) {
 	return c.do(ctx, http.MethodGet, path, nil, "")

@@ -24,6 +24,9 @@ type TrinoSettings struct {
 	GracePeriod time.Duration `yaml:"grace_period"`
 	// TrustQueryList leaves out the check, against /metrics, that the user sees every query.
 	TrustQueryList bool `yaml:"trust_query_list"`
+	// IgnoreUsers and IgnoreSources name queries that are not demand, such as health checks.
+	IgnoreUsers   []string `yaml:"ignore_users"`
+	IgnoreSources []string `yaml:"ignore_sources"`
 }
 
 // Validate reports the first setting at fault, by its key.
@@ -34,6 +37,10 @@ func (s TrinoSettings) Validate() error {
 		return errors.New("worker_url takes an address with {host} in it, such as http://{host}:8080")
 	case s.GracePeriod < 0:
 		return errors.New("grace_period cannot be negative")
+	case hasName(s.IgnoreUsers, ""):
+		return errors.New("ignore_users has an empty name: remove it")
+	case hasName(s.IgnoreSources, ""):
+		return errors.New("ignore_sources has an empty name, which would match every client that gives no source: remove it")
 	case s.PasswordFile != "" && strings.HasPrefix(strings.ToLower(s.URL), "http:"):
 		return errors.New("password_file needs a url that begins with https://, since Trino takes no password without TLS")
 	}
@@ -45,11 +52,13 @@ func (s TrinoSettings) user() string { return cmp.Or(s.User, "highwater") }
 type trino struct {
 	settings    TrinoSettings
 	coordinator *client
-	// listed and arrived count queries by their ids, where there are no gauges to do it.
+	// listed and arrived count queries by their ids, where no gauge can do it.
 	listed  map[string]bool
 	arrived int64
-	// groups is as of the last reading.
-	groups []warehouse.Supply
+	// groups and running are as of the last reading.
+	groups  []warehouse.Supply
+	running int
+	joined  joinCheck
 	// leaving is when each member was first seen to shut down. To lose it only makes a drain longer.
 	leaving map[trinoMember]time.Time
 	now     func() time.Time
@@ -70,9 +79,13 @@ func newTrino(s TrinoSettings) (Source, error) {
 }
 
 type trinoQuery struct {
-	ID    string   `json:"queryId"`
-	State string   `json:"state"`
-	Group []string `json:"resourceGroupId"`
+	ID      string   `json:"queryId"`
+	State   string   `json:"state"`
+	Group   []string `json:"resourceGroupId"`
+	Session struct {
+		User   string `json:"user"`
+		Source string `json:"source"`
+	} `json:"session"`
 	Stats struct {
 		// Elapsed goes on while a query waits for workers, which queuedTime does not.
 		Elapsed string `json:"elapsedTime"`
@@ -92,12 +105,13 @@ func (t *trino) Read(ctx context.Context, groups []warehouse.Supply) (warehouse.
 	if err != nil {
 		return warehouse.Demand{}, err
 	}
+	absent := t.absent(ctx, nodes, groups)
 	queries, err := t.queries(ctx)
 	if err != nil {
 		return warehouse.Demand{}, err
 	}
-	d := warehouse.Demand{Arrived: t.arrived, Absent: nodes.absent(groups), Spread: true}
-	undecided := false
+	d := warehouse.Demand{Arrived: t.arrived, Absent: absent, Spread: true}
+	undecided, lasting := false, false
 	for _, q := range queries {
 		if q.ended() {
 			continue
@@ -106,6 +120,8 @@ func (t *trino) Read(ctx context.Context, groups []warehouse.Supply) (warehouse.
 		switch {
 		case err != nil:
 			return warehouse.Demand{}, fmt.Errorf("query %.64s: %w", q.ID, err)
+		case t.settings.ignores(q):
+			lasting = lasting || q.admitted() && elapsed >= trinoBriefQuery
 		case q.workerless():
 			d.Waiting, d.Waits = d.Waiting+1, append(d.Waits, elapsed)
 		case q.State == "QUEUED" && elapsed < trinoAdmission:
@@ -119,11 +135,15 @@ func (t *trino) Read(ctx context.Context, groups []warehouse.Supply) (warehouse.
 		}
 	}
 	// A burst that is about to be held must add no group, but neither is the warehouse idle.
-	if undecided && d.Running+d.Waiting+d.Held == 0 {
+	if undecided && isIdle(d) {
 		d.Running = 1
 	}
-	d.Busy = t.busy(ctx, queries, groups)
-	return d, nil
+	// An ignored query adds no group and starts none, but would fail if the last one went.
+	if lasting && anyExecutorUp(groups) {
+		d.Running = max(d.Running, 1)
+	}
+	d.Busy, t.running = t.busy(ctx, queries, groups), d.Running
+	return t.joined.check(d, groups, !nodes.known || len(nodes.answering) > 0, t.now())
 }
 
 func (t *trino) list(ctx context.Context) ([]trinoQuery, error) {

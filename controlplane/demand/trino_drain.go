@@ -23,8 +23,8 @@ type trinoMember struct {
 
 // trinoWorker is what a worker says of itself. Its state is as it was before this drain's request.
 type trinoWorker struct {
-	id, state string
-	err       error
+	trinoInfo
+	err error
 }
 
 // Drain tells the group's workers to take no more tasks. It is done once each has refused them for the grace
@@ -36,6 +36,9 @@ func (t *trino) Drain(ctx context.Context, group warehouse.Supply) (bool, error)
 	})
 	// A member with no address has not begun to run.
 	members := slices.DeleteFunc(slices.Clone(group.Members), func(m warehouse.Member) bool { return m.Coordinator || len(m.Hosts) == 0 })
+	if wait, err := t.awaitsIgnored(ctx, group); wait || err != nil {
+		return false, err
+	}
 	workers := make([]trinoWorker, len(members))
 	var asking sync.WaitGroup
 	for i, m := range members {
@@ -45,8 +48,7 @@ func (t *trino) Drain(ctx context.Context, group warehouse.Supply) (bool, error)
 	nodes, err := t.nodes(ctx, append(slices.Clip(t.groups), group))
 	settled, faults := true, []error{err}
 	for i, m := range members {
-		ok, err := t.settled(trinoMember{group.Index, m.Name}, workers[i],
-			nodes.known && !nodes.unknownWorkers && !trinoMemberAt(m, nodes.answering...))
+		ok, err := t.settled(trinoMember{group.Index, m.Name}, workers[i], nodes.unheard(m))
 		if settled = settled && ok; err != nil && len(faults) < 4 {
 			faults = append(faults, fmt.Errorf("worker %s: %w", m.Name, err))
 		}
@@ -65,9 +67,9 @@ func (t *trino) settled(key trinoMember, w trinoWorker, unheard bool) (bool, err
 		return true, nil
 	case w.err != nil: // a wrong port refuses too, while the worker goes on
 		return false, w.err
-	case w.state == "DRAINED":
+	case w.State == "DRAINED":
 		return true, nil
-	case w.state == "ACTIVE" || !leaving:
+	case w.State == "ACTIVE" || !leaving:
 		t.leaving[key] = t.now()
 		return false, nil
 	}
@@ -90,7 +92,7 @@ func (t *trino) unused(ctx context.Context, group warehouse.Supply, workers []tr
 		tasks, err := t.tasks(ctx, q.ID)
 		if err != nil || slices.ContainsFunc(tasks, func(task trinoTask) bool {
 			return trinoGroupAt(group, task.Self) ||
-				slices.ContainsFunc(workers, func(w trinoWorker) bool { return w.id != "" && w.id == task.Node })
+				slices.ContainsFunc(workers, func(w trinoWorker) bool { return w.ID != "" && w.ID == task.Node })
 		}) {
 			return false, err
 		}
@@ -106,18 +108,10 @@ func (t *trino) requestDrain(ctx context.Context, host string) (w trinoWorker) {
 	if err != nil {
 		return trinoWorker{err: err}
 	}
-	var self struct {
-		ID string `json:"nodeId"`
-	}
-	if w.err = c.getJSON(ctx, "/v1/status", &self); w.err != nil {
+	if w.trinoInfo, w.err = readTrinoInfo(ctx, c); w.err != nil || slices.Contains([]string{"DRAINING", "DRAINED", "SHUTTING_DOWN"}, w.State) {
 		return w
 	}
-	w.id = self.ID
-	if w.err = c.getJSON(ctx, "/v1/info/state", &w.state); w.err != nil ||
-		slices.Contains([]string{"DRAINING", "DRAINED", "SHUTTING_DOWN"}, w.state) {
-		return w
-	}
-	w.state = "ACTIVE"
+	w.State = "ACTIVE"
 	for _, state := range []string{`"DRAINING"`, `"SHUTTING_DOWN"`} {
 		_, w.err = c.do(ctx, http.MethodPut, "/v1/info/state", http.Header{"Content-Type": {"application/json"}}, state)
 		if status(w.err) != http.StatusBadRequest {
@@ -144,7 +138,14 @@ func (t *trino) worker(host string) (*client, error) {
 	}
 	if c.base = base; base.Scheme != t.coordinator.base.Scheme && base.Scheme == "http" {
 		// Credentials meant for TLS stay off the plain network, where Trino would refuse them anyway.
-		c.header, c.authorize = http.Header{"X-Trino-User": {t.settings.user()}}, func(*http.Request) error { return nil }
+		return t.byName(c), nil
 	}
 	return c, nil
+}
+
+// byName is a client that gives the user's name, and no credentials.
+func (t *trino) byName(c *client) *client {
+	c = c.anonymous()
+	c.header.Set("X-Trino-User", t.settings.user())
+	return c
 }

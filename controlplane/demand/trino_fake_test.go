@@ -24,8 +24,13 @@ type trinoFake struct {
 	workers map[string]string
 	// heard is the hosts whose heartbeats the coordinator gets.
 	heard []string
-	// modern drains reversibly, lists stages flat and has no /v1/node.
+	// modern answers as releases from 477 do, with the pages in testdata/trino-current.
 	modern bool
+	// starting is the worker that has not finished starting.
+	starting string
+	// pages overrule the answers at their paths.
+	pages pages
+	info  string
 	// refuse gives a status in place of the answer to "METHOD path".
 	refuse map[string]int
 	// beforeGauges runs once, between the list of queries and the gauges.
@@ -38,12 +43,15 @@ type trinoFakeQuery struct {
 	state, elapsed string
 	on             []string
 	hidden         bool
+	user, source   string
 }
 
 func newTrinoFake(t *testing.T, s TrinoSettings, queries ...trinoFakeQuery) *trinoFake {
 	f := &trinoFake{
 		queries: queries, workers: map[string]string{"w0": "ACTIVE", "w1": "ACTIVE"}, heard: []string{"w0", "w1"}, refuse: map[string]int{},
 	}
+	f.now = time.Unix(1e9, 0)
+	f.info = pagesOf(t, "trino-current")["/v1/info"]
 	s.URL = "http://coordinator:8080"
 	source, err := New(Settings{Trino: &s})
 	if err != nil {
@@ -60,7 +68,7 @@ func trinoRunning(on ...string) trinoFakeQuery {
 
 func trinoGroup(index int) warehouse.Supply {
 	name := fmt.Sprint("w", index)
-	return warehouse.Supply{Index: index, Members: []warehouse.Member{{Name: name, Hosts: []string{name}, Ready: true}}}
+	return warehouse.Supply{Index: index, Wanted: true, Members: []warehouse.Member{{Name: name, Hosts: []string{name}, Ready: true}}}
 }
 
 func (f *trinoFake) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -83,8 +91,13 @@ func (f *trinoFake) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 	case r.URL.Path == "/metrics":
 		f.gauges(w)
-	case r.URL.Path == "/v1/node" && f.modern:
+	case r.URL.Path == "/v1/node" && f.modern, r.URL.Path == "/v1/announce" && !f.modern:
 		w.WriteHeader(http.StatusNotFound)
+	case f.pages[r.URL.Path] != "":
+		f.pages.ServeHTTP(w, r)
+	case r.URL.Path == "/v1/info" && f.modern:
+		fmt.Fprint(w, strings.NewReplacer("worker-1", "id-"+host, "ACTIVE", f.workers[host],
+			`"starting": false`, fmt.Sprint(`"starting": `, host == f.starting)).Replace(f.info))
 	default:
 		_ = json.NewEncoder(w).Encode(f.page(host, r.URL.Path))
 	}
@@ -113,7 +126,14 @@ func (f *trinoFake) page(host, path string) any {
 	list := []any{}
 	switch path {
 	case "/v1/status":
-		return object{"nodeId": "id-" + host}
+		return object{"nodeId": "id-" + host, "internalAddress": "10.0.9.1"}
+	case "/v1/info":
+		return object{"nodeVersion": object{"version": "434"}, "starting": host == f.starting}
+	case "/v1/announce":
+		for _, name := range append([]string{"10.0.9.1"}, f.heard...) {
+			list = append(list, "http://"+name+":8080")
+		}
+		return list
 	case "/v1/info/state":
 		return f.workers[host]
 	case "/v1/resourceGroupState/all/etl":
@@ -130,6 +150,7 @@ func (f *trinoFake) page(host, path string) any {
 		for i, q := range f.queries {
 			if !q.hidden {
 				list = append(list, object{"queryId": fmt.Sprint(i), "state": q.state, "resourceGroupId": []string{"all", "etl"},
+					"session":    object{"user": cmp.Or(q.user, "ana"), "source": q.source},
 					"queryStats": object{"queuedTime": "40.00ms", "elapsedTime": q.elapsed}})
 			}
 		}

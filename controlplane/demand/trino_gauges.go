@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -27,18 +28,23 @@ func (t *trino) queries(ctx context.Context) ([]trinoQuery, error) {
 			unfinished++
 		}
 	}
-	if t.settings.TrustQueryList {
+	countsByID := t.settings.TrustQueryList || t.settings.ignoresAny() // the gauge includes ignored queries
+	if countsByID {
 		if t.listed != nil {
-			t.arrived += countUnlisted(queries, t.listed)
+			t.arrived += countUnlisted(slices.DeleteFunc(slices.Clone(queries), t.settings.ignores), t.listed)
 		}
 		t.listed = listed
+	}
+	if t.settings.TrustQueryList {
 		return queries, nil
 	}
 	gauges, err := t.gauges(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("cannot check that the user sees every query (let it read system information, or set trust_query_list): %w", err)
 	}
-	t.arrived = gauges.submitted
+	if !countsByID {
+		t.arrived = gauges.submitted
+	}
 	counted := gauges.running + gauges.queued + min(gauges.required, 1)
 	if counted <= unfinished {
 		return queries, nil

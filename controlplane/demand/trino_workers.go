@@ -2,68 +2,158 @@ package demand
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"highwater/internal/warehouse"
 )
 
 const (
-	// A query's details can take megabytes, and knowing who is busy only orders the drains.
-	trinoDetails = 32
 	// The coordinator's own default for calling a node failed.
 	trinoFailureRatio = 0.1
+	// A reading does not need the workers, and a network policy may keep them from answering.
+	trinoProbeTimeout = time.Second
 )
 
 // trinoNodes is the coordinator's view of its workers.
 type trinoNodes struct {
-	// known is false if this release has no such list.
+	// known is false if the coordinator has no such list, as with discovery by DNS.
 	known bool
-	// listed includes workers that have exited, and answering does not.
+	// heartbeats is true if the list is /v1/node.
+	heartbeats bool
+	// listed includes workers that have exited. In answering, they stay for half a minute at most.
 	listed, answering []string
 	// unknownWorkers is true if an answering worker is no group's member, which it may be under another name.
 	unknownWorkers bool
 }
 
+// nodes reads /v1/node, or /v1/announce, which replaces it from release 477.
 func (t *trino) nodes(ctx context.Context, groups []warehouse.Supply) (trinoNodes, error) {
+	nodes, err := t.heartbeats(ctx)
+	if status(err) == http.StatusNotFound {
+		nodes, err = t.announcements(ctx)
+	}
+	if status(err) == http.StatusNotFound || status(err) == http.StatusForbidden {
+		return trinoNodes{}, nil
+	}
+	nodes.unknownWorkers = slices.ContainsFunc(nodes.answering, func(address string) bool {
+		return !slices.ContainsFunc(groups, func(g warehouse.Supply) bool { return trinoGroupAt(g, address) })
+	})
+	return nodes, err
+}
+
+func (t *trino) heartbeats(ctx context.Context) (trinoNodes, error) {
 	var list []struct {
 		URI string `json:"uri"`
 		// Failure is the string "NaN" until the first heartbeat.
 		Failure any `json:"recentFailureRatio"`
 	}
-	switch err := t.coordinator.getJSON(ctx, "/v1/node", &list); {
-	case status(err) == http.StatusNotFound, status(err) == http.StatusForbidden:
-		return trinoNodes{}, nil
-	case err != nil:
+	if err := t.coordinator.getJSON(ctx, "/v1/node", &list); err != nil {
 		return trinoNodes{}, err
 	}
-	nodes := trinoNodes{known: true}
+	nodes := trinoNodes{known: true, heartbeats: true}
 	for _, node := range list {
 		nodes.listed = append(nodes.listed, node.URI)
 		if ratio, _ := node.Failure.(float64); ratio <= trinoFailureRatio {
 			nodes.answering = append(nodes.answering, node.URI)
-			nodes.unknownWorkers = nodes.unknownWorkers ||
-				!slices.ContainsFunc(groups, func(g warehouse.Supply) bool { return trinoGroupAt(g, node.URI) })
 		}
 	}
 	return nodes, nil
 }
 
-// absent finds the groups with a worker that has not announced itself.
-func (n trinoNodes) absent(groups []warehouse.Supply) map[int]bool {
-	if !n.known || n.unknownWorkers {
-		return nil
+func (t *trino) announcements(ctx context.Context) (trinoNodes, error) {
+	var list []string
+	if err := t.coordinator.getJSON(ctx, "/v1/announce", &list); err != nil {
+		return trinoNodes{}, err
 	}
-	absent := map[int]bool{}
+	// The coordinator may have announced itself, and would pass for a worker of no group.
+	var self struct {
+		Address string `json:"internalAddress"`
+	}
+	if err := t.coordinator.getJSON(ctx, "/v1/status", &self); err != nil {
+		return trinoNodes{}, err
+	}
+	own := warehouse.Member{Hosts: []string{self.Address}}
+	workers := slices.DeleteFunc(slices.Clone(list), func(address string) bool { return trinoMemberAt(own, address) })
+	return trinoNodes{known: true, listed: list, answering: workers}, nil
+}
+
+// unheard reports whether a worker that refuses connections is down, and not just asked at the wrong port.
+func (n trinoNodes) unheard(m warehouse.Member) bool {
+	if !n.known {
+		return !m.Ready
+	}
+	return !n.unknownWorkers && !trinoMemberAt(m, n.answering...)
+}
+
+// absent finds the groups with a worker that has not announced itself, or that says that it takes no tasks.
+func (t *trino) absent(ctx context.Context, nodes trinoNodes, groups []warehouse.Supply) map[int]bool {
+	ctx, cancel := context.WithTimeout(ctx, trinoProbeTimeout)
+	defer cancel()
+	var (
+		absent map[int]bool
+		mu     sync.Mutex
+		asking sync.WaitGroup
+	)
+	mark := func(index int) {
+		mu.Lock()
+		defer mu.Unlock()
+		if absent == nil {
+			absent = map[int]bool{}
+		}
+		absent[index] = true
+	}
 	for _, g := range groups {
-		if slices.ContainsFunc(g.Members, func(m warehouse.Member) bool { return !m.Coordinator && !trinoMemberAt(m, n.listed...) }) {
-			absent[g.Index] = true
+		for _, m := range g.Members {
+			_, leaving := t.leaving[trinoMember{g.Index, m.Name}]
+			switch {
+			case m.Coordinator:
+			case nodes.known && !nodes.unknownWorkers && !trinoMemberAt(m, nodes.listed...):
+				mark(g.Index)
+			case g.Wanted && m.Ready && len(m.Hosts) > 0 && (!nodes.heartbeats || leaving):
+				// A worker announces itself while it starts, and for as long as it stays DRAINED.
+				asking.Go(func() {
+					if t.takesNoTasks(ctx, m.Hosts[0]) {
+						mark(g.Index)
+					}
+				})
+			}
 		}
 	}
+	asking.Wait()
 	return absent
+}
+
+// takesNoTasks is true only on the worker's own word. The pages are public, so it gets no credentials.
+func (t *trino) takesNoTasks(ctx context.Context, host string) bool {
+	c, err := t.worker(host)
+	if err != nil {
+		return false
+	}
+	info, err := readTrinoInfo(ctx, t.byName(c))
+	return err == nil && (info.Starting || info.State != "ACTIVE")
+}
+
+// trinoInfo is what a node says of itself.
+type trinoInfo struct {
+	ID       string `json:"nodeId"`
+	State    string `json:"state"`
+	Starting bool   `json:"starting"`
+}
+
+// readTrinoInfo needs three pages before release 477, and one since.
+func readTrinoInfo(ctx context.Context, c *client) (info trinoInfo, err error) {
+	if err = c.getJSON(ctx, "/v1/info", &info); err == nil && info.ID == "" {
+		err = c.getJSON(ctx, "/v1/status", &info)
+	}
+	if err == nil && info.State == "" {
+		err = c.getJSON(ctx, "/v1/info/state", &info.State)
+	}
+	return info, err
 }
 
 func trinoGroupAt(g warehouse.Supply, address string) bool {
@@ -82,82 +172,4 @@ func trinoMemberAt(m warehouse.Member, addresses ...string) bool {
 		}
 		return slices.ContainsFunc(m.Hosts, func(h string) bool { return strings.EqualFold(h, host) })
 	})
-}
-
-type trinoTask struct {
-	Self  string `json:"self"`
-	Node  string `json:"nodeId"`
-	State string `json:"state"`
-}
-
-type trinoStage struct {
-	Tasks []struct {
-		Status trinoTask `json:"taskStatus"`
-	} `json:"tasks"`
-	// Older releases nest the stages here. Newer ones give ids, and a flat list beside it.
-	Below []trinoSubStage `json:"subStages"`
-}
-
-type trinoSubStage trinoStage
-
-// UnmarshalJSON passes over a stage that is given by its id.
-func (s *trinoSubStage) UnmarshalJSON(text []byte) error {
-	if text[0] == '"' {
-		return nil
-	}
-	return json.Unmarshal(text, (*trinoStage)(s))
-}
-
-// tasks lists a query's unfinished tasks.
-func (t *trino) tasks(ctx context.Context, id string) ([]trinoTask, error) {
-	var detail struct {
-		Root trinoStage `json:"outputStage"`
-		Flat struct {
-			Stages []trinoStage `json:"stages"`
-		} `json:"stages"`
-	}
-	if err := t.coordinator.getJSON(ctx, "/v1/query/"+url.PathEscape(id), &detail); err != nil && status(err) != http.StatusGone {
-		return nil, err
-	}
-	var tasks []trinoTask
-	stages := detail.Flat.Stages
-	for stages = append(stages, detail.Root); len(stages) > 0; stages = stages[1:] {
-		for _, task := range stages[0].Tasks {
-			if !slices.Contains([]string{"FINISHED", "CANCELED", "ABORTED", "FAILED"}, task.Status.State) {
-				tasks = append(tasks, task.Status)
-			}
-		}
-		for _, below := range stages[0].Below {
-			stages = append(stages, trinoStage(below))
-		}
-	}
-	return tasks, nil
-}
-
-// busy counts the queries that have a task on each group. It is nil when that cannot be told.
-func (t *trino) busy(ctx context.Context, queries []trinoQuery, groups []warehouse.Supply) map[int]int {
-	queries = slices.DeleteFunc(slices.Clone(queries), func(q trinoQuery) bool { return !q.admitted() })
-	if len(queries) > trinoDetails {
-		return nil
-	}
-	busy, placed := map[int]int{}, len(queries) == 0
-	for _, g := range groups {
-		busy[g.Index] = 0
-	}
-	for _, q := range queries {
-		tasks, err := t.tasks(ctx, q.ID)
-		if err != nil {
-			return nil
-		}
-		for _, g := range groups {
-			if slices.ContainsFunc(tasks, func(task trinoTask) bool { return trinoGroupAt(g, task.Self) }) {
-				busy[g.Index]++
-				placed = true
-			}
-		}
-	}
-	if !placed {
-		return nil
-	}
-	return busy
 }
