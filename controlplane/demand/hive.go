@@ -100,13 +100,38 @@ func (s *hive) Read(ctx context.Context, groups []warehouse.Supply) (d warehouse
 	d.Limit = strings.Join(limits, "; ")
 
 	// Hive does not say where a query runs, so a group is known to be idle only when all are.
-	if d.Running+d.Waiting+d.Held == 0 {
+	if isIdle(d) {
+		if err = s.checkPeers(ctx); err != nil {
+			return warehouse.Demand{}, err
+		}
 		d.Busy = map[int]int{}
 		for _, g := range groups {
 			d.Busy[g.Index] = 0
 		}
 	}
 	return d, nil
+}
+
+// checkPeers fails if a server that is not listed may be the active one. Only active/passive HA has this page.
+func (s *hive) checkPeers(ctx context.Context) error {
+	var page struct {
+		Peers []struct {
+			Host string `json:"host"`
+		} `json:"hiveServer2Instances"`
+	}
+	err := s.servers[0].getJSON(ctx, "/peers", &page)
+	if status(err) == http.StatusNotFound {
+		return nil
+	}
+	if err != nil || len(page.Peers) <= len(s.servers) {
+		return err
+	}
+	var hosts []string
+	for _, p := range page.Peers {
+		hosts = append(hosts, p.Host)
+	}
+	return fmt.Errorf("queries may be running on an unlisted HiveServer2: name all %d in url and servers (%.300s)",
+		len(hosts), strings.Join(hosts, ", "))
 }
 
 // sessions returns how many queries the groups can run. One that is ending, or lacks a member, may still run its share.

@@ -72,3 +72,10 @@ func TestHiveQuotesBareNonNumbersAndNothingElse(t *testing.T) {
 		}
 	})
 }
+
+func TestHivePassiveServerAloneIsNotIdle(t *testing.T) {
+	passive := pages{"/api/v1/queries/active": "[]",
+		"/peers": `{"hiveServer2Instances":[{"host":"hs2-a","leader":false},{"host":"hs2-b","leader":true}]}`}
+	pagesShow(t, hiveOn(t, HiveSettings{}, passive), pagesGroups(1), "error: ", "name all 2 in url and servers (hs2-a, hs2-b)")
+	pagesShow(t, hiveOn(t, HiveSettings{}, passive, passive), pagesGroups(1), "running 0", "busy map[0:0]")
+}

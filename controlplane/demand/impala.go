@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"highwater/internal/warehouse"
 )
@@ -33,6 +34,7 @@ func (s ImpalaSettings) Validate() error {
 type impala struct {
 	coordinators []*client
 	pools        []string
+	joined       joinCheck
 }
 
 func newImpala(s ImpalaSettings) (Source, error) {
@@ -40,10 +42,11 @@ func newImpala(s ImpalaSettings) (Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &impala{coordinators, s.Pools}, nil
+	return &impala{coordinators: coordinators, pools: s.Pools}, nil
 }
 
 // impalaView is what one coordinator says. Its pools' agg_ figures are the cluster's, and all else is its own.
+// It lists only the pools in which it has had a query itself, so it cannot speak for another coordinator.
 type impalaView struct {
 	SinceUpdateMS *int64          `json:"statestore_admission_control_time_since_last_update_ms"`
 	Staleness     string          `json:"statestore_update_staleness_detail"`
@@ -75,6 +78,7 @@ type impalaQuery struct {
 type impalaBackend struct {
 	Address     string  `json:"address"`
 	KRPCAddress string  `json:"krpc_address"`
+	WebURL      string  `json:"webserver_url"`
 	Executor    bool    `json:"is_executor"`
 	Coordinator bool    `json:"is_coordinator"`
 	Quiescing   bool    `json:"is_quiescing"`
@@ -87,6 +91,7 @@ func (s *impala) Read(ctx context.Context, groups []warehouse.Supply) (warehouse
 	if err != nil {
 		return warehouse.Demand{}, err
 	}
+	views, unread := s.discover(ctx, views, groups)
 	if err = s.checkPools(views); err != nil {
 		return warehouse.Demand{}, err
 	}
@@ -98,7 +103,23 @@ func (s *impala) Read(ctx context.Context, groups []warehouse.Supply) (warehouse
 	for _, busy := range d.Busy {
 		d.Running = max(d.Running, busy) // another pool's query on our executors is still work
 	}
-	return d, nil
+	if unread != nil {
+		if isIdle(d) {
+			return warehouse.Demand{}, unread
+		}
+		d.Busy, d.Arrived = nil, 0 // the queries in sight may still add a group
+	}
+	return s.joined.check(d, groups, impalaListsAny(views, groups), time.Now())
+}
+
+func impalaListsAny(views []impalaView, groups []warehouse.Supply) bool {
+	var addresses []string
+	for _, v := range views {
+		for _, b := range v.Backends {
+			addresses = append(addresses, b.Address, b.KRPCAddress)
+		}
+	}
+	return slices.ContainsFunc(groups, func(g warehouse.Supply) bool { return groupHasHost(g, addresses...) })
 }
 
 // readImpala reads the backends last, so that a query admitted between two pages is on at least one.
@@ -136,9 +157,8 @@ func (v impalaView) check() error {
 // as soon as a group begins to quiesce.
 func impalaGroups(views []impalaView, groups []warehouse.Supply) (busy map[int]int, absent map[int]bool) {
 	busy, absent = map[int]int{}, map[int]bool{}
-	complete := impalaSeesEveryQuery(views)
 	for _, g := range groups {
-		running, known := 0, complete
+		running, known := 0, true
 		for _, v := range views {
 			most, counted, active := 0, false, 0
 			for _, b := range v.Backends {
@@ -162,20 +182,4 @@ func impalaGroups(views []impalaView, groups []warehouse.Supply) (busy map[int]i
 		}
 	}
 	return busy, absent
-}
-
-// impalaSeesEveryQuery is false if a coordinator that we do not read may have admitted one.
-func impalaSeesEveryQuery(views []impalaView) bool {
-	unread, running := false, false
-	for _, v := range views {
-		coordinators := 0
-		for _, b := range v.Backends {
-			if b.Coordinator {
-				coordinators++
-			}
-		}
-		unread = unread || coordinators > len(views)
-		running = running || slices.ContainsFunc(v.Pools, func(p impalaPool) bool { return *p.Running > 0 })
-	}
-	return !unread || !running
 }

@@ -87,9 +87,6 @@ func TestImpalaAddsUpOnlyWhatIsEachCoordinatorsOwn(t *testing.T) {
 	b := a.set("/queries", `{"in_flight_queries":[{"state":"RUNNING","resource_pool":"root.bi"}]}`).
 		with("/backends", `"num_admitted": 0`, `"num_admitted": 1`, `"num_admitted": 2`, `"num_admitted": 0`)
 	pagesShow(t, impalaOn(t, a, b), pagesGroups(2), "running 3, waiting 2 [1m34s 5.012s]", "busy map[0:2 1:1]", "arrived 82")
-	// Read alone, the first would call group 1 idle.
-	pagesShow(t, impalaOn(t, a), pagesGroups(2), "running 3", "busy map[],")
-	pagesShow(t, impalaOn(t, impalaWithSecondCoordinator(impalaQuiet(t))), pagesGroups(2), "busy map[0:0 1:0]")
 }
 
 func TestImpalaSeesTheWorkOfAQuiescingGroup(t *testing.T) {

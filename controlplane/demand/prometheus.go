@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -60,6 +61,7 @@ func (s PrometheusSettings) Validate() error {
 type prometheus struct {
 	settings PrometheusSettings
 	client   *client
+	metric   string
 }
 
 func newPrometheus(s PrometheusSettings) (Source, error) {
@@ -71,7 +73,7 @@ func newPrometheus(s PrometheusSettings) (Source, error) {
 		c.header.Set("X-Scope-OrgID", s.Tenant)
 	}
 	s.MaxAge = cmp.Or(s.MaxAge, 90*time.Second)
-	return &prometheus{s, c}, nil
+	return &prometheus{s, c, sampledMetric(s.SampledAt)}, nil
 }
 
 func (p *prometheus) Read(ctx context.Context, groups []warehouse.Supply) (warehouse.Demand, error) {
@@ -110,6 +112,11 @@ func (p *prometheus) Read(ctx context.Context, groups []warehouse.Supply) (wareh
 	d := warehouse.Demand{
 		Running: int(math.Ceil(running)), Waiting: int(math.Ceil(waiting)), Held: int(math.Ceil(held)), Arrived: int64(arrived),
 	}
+	if isIdle(d) {
+		if err = p.checkTargets(ctx, at); err != nil {
+			return warehouse.Demand{}, err
+		}
+	}
 	if d.Held > 0 {
 		d.Limit = "the limit that the source's held query counts"
 	}
@@ -123,6 +130,30 @@ func (p *prometheus) Read(ctx context.Context, groups []warehouse.Supply) (wareh
 		return warehouse.Demand{}, fmt.Errorf("busy: %w", err)
 	}
 	return d, nil
+}
+
+// checkTargets fails while a target that has had sampled_at's metric cannot be scraped. Its series vanish, and the
+// sum of the others looks fresh. A target that was removed has no up series, and does not count.
+func (p *prometheus) checkTargets(ctx context.Context, at model.Time) error {
+	if p.metric == "" {
+		return nil
+	}
+	down, err := p.query(ctx, "up == 0 and on (job, instance) count_over_time("+p.metric+"[1d])", at)
+	if err != nil || len(down) == 0 {
+		return err
+	}
+	return fmt.Errorf("queries may be running on %.100s, which Prometheus cannot scrape: bring it back, or remove it from the targets",
+		down[0].Metric["instance"])
+}
+
+// sampledMetric is the selector to which a query applies timestamp(), or empty.
+func sampledMetric(query string) string {
+	const text = `"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'`
+	match := regexp.MustCompile(`\btimestamp\s*\(\s*([\w:]*\s*(?:\{(?:` + text + `|[^}"'])*\})?)\s*\)`).FindStringSubmatch(query)
+	if match == nil {
+		return ""
+	}
+	return strings.TrimSpace(match[1])
 }
 
 // busy calls a group idle only if it stops gracefully, where that just orders the drains. A scrape is too old for proof.

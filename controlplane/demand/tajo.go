@@ -15,14 +15,17 @@ type TajoSettings struct {
 	Connection `yaml:",inline"`
 }
 
-type tajo struct{ master *client }
+type tajo struct {
+	master *client
+	joined joinCheck
+}
 
 func newTajo(s TajoSettings) (Source, error) {
 	master, err := s.open()
 	if err != nil {
 		return nil, err
 	}
-	return &tajo{master}, nil
+	return &tajo{master: master}, nil
 }
 
 type tajoView struct {
@@ -44,6 +47,7 @@ func (s *tajo) Read(ctx context.Context, groups []warehouse.Supply) (warehouse.D
 	var v tajoView
 	for _, path := range []string{"/rest/cluster", "/rest/queries"} {
 		if err := s.master.getJSON(ctx, path, &v); err != nil {
+			s.joined = joinCheck{} // a master that comes back may be the standby
 			return warehouse.Demand{}, err
 		}
 	}
@@ -60,11 +64,12 @@ func (s *tajo) Read(ctx context.Context, groups []warehouse.Supply) (warehouse.D
 		}
 	}
 	d.Busy, d.Absent = map[int]int{}, map[int]bool{}
+	listsAny := false
 	for _, g := range groups {
 		joined := 0
 		for _, w := range v.Workers {
 			if groupHasHost(g, w.Connection.Host) {
-				joined++
+				joined, listsAny = joined+1, true
 			}
 		}
 		if lacksExecutors(g, joined) {
@@ -75,7 +80,7 @@ func (s *tajo) Read(ctx context.Context, groups []warehouse.Supply) (warehouse.D
 			d.Busy[g.Index] = d.Running
 		}
 	}
-	return d, nil
+	return s.joined.check(d, groups, listsAny, time.Now())
 }
 
 func (v tajoView) queries(now time.Time) (d warehouse.Demand, err error) {

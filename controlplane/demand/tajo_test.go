@@ -3,6 +3,7 @@ package demand
 import (
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 // The fixture's times count back from the start of synctest's clock.
@@ -28,4 +29,19 @@ func TestTajoIsIdleOnlyWhenItsWorkersAreToo(t *testing.T) {
 func TestTajoWakesWithNoWorkers(t *testing.T) {
 	p := pages{"/rest/cluster": `{"workers":[]}`, "/rest/queries": `{"queries":[{"queryIdStr":"q_1_0001","queryState":"QUERY_MASTER_INIT"}]}`}
 	pagesShow(t, pagesSource(t, "tajo", p), nil, "running 0, waiting 1 []")
+}
+
+func TestTajoMasterThatComesBackWithNoWorkersIsNotIdle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := pagesOf(t, "tajo")
+		source := pagesSource(t, "tajo", p)
+		pagesShow(t, source, pagesGroups(2), "running 2")
+		clear(p)
+		pagesShow(t, source, pagesGroups(2), "error: ", "404")
+		p["/rest/cluster"], p["/rest/queries"] = `{"workers":[]}`, `{"queries":[]}`
+		pagesShow(t, source, pagesGroups(2), "running 0", "busy map[],")
+		time.Sleep(joinTime)
+		pagesShow(t, source, pagesGroups(2), "error: ", "standby")
+		pagesShow(t, source, nil, "running 0")
+	})
 }
