@@ -15,16 +15,17 @@ import (
 func iamCommand() *cli.Command {
 	return &cli.Command{
 		Name: "iam", Usage: "print the IAM policy that a settings file needs", ArgsUsage: "[FILE]", HideHelpCommand: true,
+		Flags: []cli.Flag{&cli.BoolFlag{Name: "executors", Usage: "print the policy for instances that drain under a lifecycle_hook instead"}},
 		Action: func(c *cli.Context) error {
 			if c.NArg() > 1 {
-				return errors.New("iam takes one FILE")
+				return errors.New("iam takes one FILE, after any flag")
 			}
 			config, _ := given(c, "config")
 			s, err := settings.Load(cmp.Or(c.Args().First(), config, settings.DefaultPath))
 			if err != nil {
 				return err
 			}
-			policy, err := policyFor(s)
+			policy, err := policyFor(s, c.Bool("executors"))
 			if err != nil {
 				return err
 			}
@@ -33,7 +34,7 @@ func iamCommand() *cli.Command {
 	}
 }
 
-func policyFor(s *settings.Settings) (iam.Policy, error) {
+func policyFor(s *settings.Settings, executors bool) (iam.Policy, error) {
 	regions, err := unattached.ParseRegions(s.Orphans.Regions)
 	if err != nil {
 		return iam.Policy{}, err
@@ -53,9 +54,12 @@ func policyFor(s *settings.Settings) (iam.Policy, error) {
 			Hook: t.LifecycleHook != "", Unprotect: t.Unprotect, ObserveOnly: w.ObserveOnly,
 		})
 	}
-	policy := needs.Policy()
+	policy, callers := needs.Policy(), "only orphans.regions and Auto Scaling targets call AWS"
+	if executors {
+		policy, callers = needs.ExecutorPolicy(), "executors need one only under an Auto Scaling target's lifecycle_hook"
+	}
 	if len(policy.Statement) == 0 {
-		return policy, errors.New("these settings need no IAM policy: only orphans.regions and Auto Scaling targets call AWS")
+		return policy, errors.New("these settings need no IAM policy: " + callers)
 	}
 	return policy, nil
 }

@@ -72,8 +72,8 @@ type autoScaling struct {
 	region   string
 	call     scalingCalls
 
-	mu    sync.Mutex          // guards the caches
-	hosts map[string][]string // by instance ID
+	mu    sync.Mutex            // guards the caches
+	hosts map[string]knownHosts // by instance ID
 	hooks map[string]hookCheck
 }
 

@@ -20,7 +20,16 @@ import (
 const (
 	mostFilterValues = 200
 	hookCheckLasts   = time.Minute
+	// A cancelled launch is tried again at once, so it is reported for a while though newer ones are under way.
+	cancelledShownFor = 15 * time.Minute
+	recentActivities  = 100
 )
+
+type knownHosts struct {
+	names []string
+	// askAgain is zero once EC2 has given the DNS name, which it need not do before the instance runs.
+	askAgain time.Time
+}
 
 type hookCheck struct {
 	at      time.Time
@@ -68,7 +77,7 @@ func (a *autoScaling) supply(ctx context.Context, index int, g types.AutoScaling
 			s.Wanted = true // the stop is not whole until the protection is off, so it must be asked for again
 		}
 		id := aws.ToString(in.InstanceId)
-		m := warehouse.Member{Name: id, Instance: id, Hosts: slices.Clone(a.hosts[id])}
+		m := warehouse.Member{Name: id, Instance: id, Hosts: slices.Clone(a.hosts[id].names)}
 		m.Ready = in.LifecycleState == types.LifecycleStateInService &&
 			strings.EqualFold(aws.ToString(in.HealthStatus), "Healthy") && len(m.Hosts) > 0
 		if m.Ready {
@@ -119,20 +128,40 @@ func (a *autoScaling) blockers(g types.AutoScalingGroup) []string {
 	return found
 }
 
-// lastFailure returns AWS's reason if the group's newest activity failed. It is only an explanation, so not getting
-// it does not fail the reading.
+// lastFailure returns AWS's reason if the group's launches fail. It is only an explanation, so not getting it does
+// not fail the reading.
 func (a *autoScaling) lastFailure(ctx context.Context, g types.AutoScalingGroup) string {
-	out, err := a.call.activities(ctx, &autoscaling.DescribeScalingActivitiesInput{
-		AutoScalingGroupName: g.AutoScalingGroupName, MaxRecords: aws.Int32(1),
-	})
+	recent, err := a.activities(ctx, g)
 	if err != nil {
 		return fmt.Sprintf("cannot read the activities of %s: %v", *g.AutoScalingGroupName, err)
 	}
-	if len(out.Activities) == 0 || out.Activities[0].StatusCode != types.ScalingActivityStatusCodeFailed {
-		return ""
+	retrying := false
+	for i, act := range recent {
+		launch, status := strings.HasPrefix(aws.ToString(act.Description), "Launching"), act.StatusCode
+		cancelled := launch && status == types.ScalingActivityStatusCodeCancelled &&
+			time.Since(aws.ToTime(cmp.Or(act.EndTime, act.StartTime))) < cancelledShownFor
+		switch {
+		case cancelled, status == types.ScalingActivityStatusCodeFailed && (i == 0 || launch && !retrying):
+			return *g.AutoScalingGroupName + " failed: " + cmp.Or(aws.ToString(act.StatusMessage), aws.ToString(act.Description)+": "+string(status))
+		case launch && status == types.ScalingActivityStatusCodeSuccessful:
+			return ""
+		}
+		retrying = retrying || launch
 	}
-	last := out.Activities[0]
-	return *g.AutoScalingGroupName + " failed: " + cmp.Or(aws.ToString(last.StatusMessage), aws.ToString(last.Description))
+	return ""
+}
+
+// activities lists the group's latest, the newest first.
+func (a *autoScaling) activities(ctx context.Context, g types.AutoScalingGroup) (recent []types.Activity, err error) {
+	in := &autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: g.AutoScalingGroupName, MaxRecords: aws.Int32(recentActivities)}
+	for more := true; more && len(recent) < recentActivities; more = aws.ToString(in.NextToken) != "" {
+		out, err := a.call.activities(ctx, in)
+		if err != nil {
+			return nil, err
+		}
+		recent, in.NextToken = append(recent, out.Activities...), out.NextToken
+	}
+	return recent, nil
 }
 
 // hooked reports whether the group really has the termination hook, since a stop without it would kill queries.
@@ -155,14 +184,15 @@ func (a *autoScaling) hooked(ctx context.Context, name string) (present bool, tr
 	return true, ""
 }
 
-// learnHosts asks EC2 for the addresses of instances that are new, and forgets those that are gone.
+// learnHosts asks EC2 for the addresses of instances that are new or had no DNS name, and forgets those that are gone.
 func (a *autoScaling) learnHosts(ctx context.Context, groups map[int]types.AutoScalingGroup) error {
-	hosts := map[string][]string{}
+	hosts := map[string]knownHosts{}
 	var unknown []string
 	for _, g := range groups {
 		for _, in := range g.Instances {
 			id := aws.ToString(in.InstanceId)
-			if hosts[id] = a.hosts[id]; hosts[id] == nil {
+			known := a.hosts[id]
+			if hosts[id] = known; known.names == nil || !known.askAgain.IsZero() && !time.Now().Before(known.askAgain) {
 				unknown = append(unknown, id)
 			}
 		}
@@ -187,13 +217,19 @@ func (a *autoScaling) learnHosts(ctx context.Context, groups map[int]types.AutoS
 	return nil
 }
 
-func instanceHosts(in ec2types.Instance) (hosts []string) {
+func instanceHosts(in ec2types.Instance) (known knownHosts) {
 	name := aws.ToString(in.PrivateDnsName)
 	short, _, _ := strings.Cut(name, ".")
 	for _, host := range []string{aws.ToString(in.PrivateIpAddress), aws.ToString(in.Ipv6Address), name, short} {
-		if host != "" && !slices.Contains(hosts, host) {
-			hosts = append(hosts, host)
+		if host != "" && !slices.Contains(known.names, host) {
+			known.names = append(known.names, host)
 		}
 	}
-	return hosts
+	if name == "" {
+		known.askAgain = time.Now()
+		if in.State != nil && in.State.Name != ec2types.InstanceStateNamePending { // it may never have one
+			known.askAgain = known.askAgain.Add(time.Minute)
+		}
+	}
+	return known
 }

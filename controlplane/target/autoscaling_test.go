@@ -1,6 +1,7 @@
 package target
 
 import (
+	"context"
 	"fmt"
 	"net/http/httptest"
 	"os"
@@ -14,6 +15,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"go.yaml.in/yaml/v3"
 
 	"highwater/internal/lab/fakeaws"
@@ -166,6 +169,44 @@ func TestAutoScalingShowsWhyALaunchFailed(t *testing.T) {
 		a.shows(0, "2 wanted whole", "not authorized to perform: autoscaling:DescribeScalingActivities")
 		a.shows(time.Minute, "2 ready wanted whole", "")
 	})
+}
+
+func TestAutoScalingShowsACancelledLaunchBehindItsRetry(t *testing.T) {
+	inAccount(t, AutoScalingSettings{}, func(a account) {
+		g := a.cloud.AddScalingGroup(fakeaws.ScalingGroupSpec{Name: "bi-0", Max: 2})
+		g.CancelLaunches("Instance became unhealthy while waiting for instance to be in InService state.")
+		a.must(a.target.Start(a.Context(), 0))
+		a.shows(time.Second, "2 wanted whole", "")
+		a.shows(45*time.Second, "4 wanted whole", "bi-0 failed: Instance became unhealthy")
+		a.must(a.target.Stop(a.Context(), 0))
+		g.CancelLaunches("")
+		a.shows(time.Hour, "0", "")
+		a.must(a.target.Start(a.Context(), 0))
+		a.shows(time.Second, "2 wanted whole", "")
+	})
+}
+
+func TestAutoScalingAsksAgainForAMissingDNSName(t *testing.T) {
+	for state, wait := range map[ec2types.InstanceStateName]time.Duration{"pending": 0, "running": time.Minute} {
+		inAccount(t, AutoScalingSettings{}, func(a account) {
+			a.cloud.AddScalingGroup(fakeaws.ScalingGroupSpec{Name: "bi-0", Max: 1, Desired: 1})
+			describe := a.target.call.instances
+			a.target.call.instances = func(
+				ctx context.Context, in *ec2.DescribeInstancesInput, _ ...func(*ec2.Options),
+			) (*ec2.DescribeInstancesOutput, error) {
+				out, err := describe(ctx, in)
+				a.must(err)
+				instance := &out.Reservations[0].Instances[0]
+				instance.PrivateDnsName, instance.State.Name = aws.String(""), state
+				return out, nil
+			}
+			before := a.after(0)[0].Members[0].Hosts
+			a.target.call.instances = describe
+			if after := a.after(wait)[0].Members[0].Hosts; len(before) != 1 || len(after) != 3 {
+				a.Errorf("%s: first %v, then %v", state, before, after)
+			}
+		})
+	}
 }
 
 func TestAutoScalingNamesAGroupsWrongSettings(t *testing.T) {

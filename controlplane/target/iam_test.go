@@ -2,6 +2,7 @@ package target
 
 import (
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -38,4 +39,32 @@ func TestAutoScalingUnderTheShippedPolicy(t *testing.T) {
 		a.target.shape.Warehouse = "web"
 		a.refuses(a.target.Start(a.Context(), 0), "SetDesiredCapacity")
 	})
+}
+
+func TestExecutorsMayMakeTheCallsThatTheManualGivesThem(t *testing.T) {
+	a := account{T: t}
+	text, err := os.ReadFile("../../packaging/iam/executor.json")
+	a.must(err)
+	policy, err := fakeaws.ParsePolicy(text)
+	a.must(err)
+	page, err := os.ReadFile("../../docs/targets/autoscaling.md")
+	a.must(err)
+	_, steps, _ := strings.Cut(string(page), "## Stopping without killing a query")
+	var calls []fakeaws.Access
+	for _, command := range regexp.MustCompile(`aws autoscaling ([a-z-]+)`).FindAllStringSubmatch(steps, -1) {
+		call := fakeaws.Access{Action: "autoscaling:" + strings.ReplaceAll(command[1], "-", ""), Resource: "*"}
+		if !strings.HasPrefix(command[1], "describe") {
+			const groups = "arn:aws:autoscaling:us-east-1:" + fakeaws.Account + ":autoScalingGroup:1:autoScalingGroupName/"
+			if call.Resource = groups + "web-0"; policy.Allows(call) {
+				t.Errorf("%s is allowed on another group", call.Action)
+			}
+			call.Resource = groups + "bi-1"
+		}
+		if calls = append(calls, call); !policy.Allows(call) {
+			t.Errorf("%s is denied", call.Action)
+		}
+	}
+	if spare := policy.Unneeded(calls); len(spare) > 0 {
+		t.Errorf("never needed: %q", spare)
+	}
 }

@@ -60,6 +60,23 @@ func (s Server) Policy() Policy {
 	return p
 }
 
+// ExecutorPolicy is for the instances' role, since each one drains itself under the lifecycle hook. Without it, an
+// instance is ended in mid-query when the hook times out. It has no statement if no warehouse has a hook.
+func (s Server) ExecutorPolicy() Policy {
+	p := Policy{Version: version}
+	var hooked []string
+	for _, w := range s.Warehouses {
+		if w.Hook {
+			hooked = append(hooked, w.groups()...)
+		}
+	}
+	if hooked != nil {
+		p.allow("FindOwnGroup", list("autoscaling:DescribeAutoScalingInstances"), list(everything), nil)
+		p.allow("DrainUnderHook", list("autoscaling:CompleteLifecycleAction", "autoscaling:RecordLifecycleActionHeartbeat"), hooked, nil)
+	}
+	return p
+}
+
 // groups matches an index by its length: with a star, the groups of bi would include bi-frontend.
 // Two digits are always allowed, so that the policy outlasts a change of the maximum.
 func (w Warehouse) groups() (arns []string) {

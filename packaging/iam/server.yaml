@@ -1,4 +1,4 @@
-# The server's settings that server.json is for. Print your own policy with: highwater-server iam FILE
+# The server's settings that server.json and executor.json are for. Print your own with: highwater-server iam [--executors] FILE
 orphans:
   regions: [us-east-1]
 warehouses:

@@ -34,13 +34,14 @@ type ScalingGroupSpec struct {
 
 // ScalingGroup is an Auto Scaling group.
 type ScalingGroup struct {
-	cloud      *Cloud
-	spec       ScalingGroupSpec
-	created    time.Time
-	members    []*ScalingMember
-	activities []*activity // oldest first
-	failure    string
-	backingOff bool
+	cloud        *Cloud
+	spec         ScalingGroupSpec
+	created      time.Time
+	members      []*ScalingMember
+	activities   []*activity // oldest first
+	failure      string
+	cancellation string
+	backingOff   bool
 }
 
 // ScalingMember is an instance of an Auto Scaling group.
@@ -57,6 +58,7 @@ type activity struct {
 	Description string
 	Cause       string
 	StartTime   string
+	EndTime     string `xml:",omitempty"`
 	StatusCode  string
 	Message     string `xml:"StatusMessage,omitempty"`
 }
@@ -108,6 +110,14 @@ func (g *ScalingGroup) FailLaunches(message string) {
 	g.cloud.mu.Lock()
 	defer g.cloud.mu.Unlock()
 	g.failure = message
+}
+
+// CancelLaunches ends each new instance as it would have entered service, as an unusable KMS key or an abandoned launch
+// hook does, or stops doing so if the message is empty. The group replaces it at once.
+func (g *ScalingGroup) CancelLaunches(message string) {
+	g.cloud.mu.Lock()
+	defer g.cloud.mu.Unlock()
+	g.cancellation = message
 }
 
 // Release completes the lifecycle action of an instance in Terminating:Wait.
@@ -182,8 +192,14 @@ func (g *ScalingGroup) launch() {
 	g.members = append(g.members, m)
 	a := g.record("Launching a new EC2 instance: "+in.ID, "PreInService")
 	g.cloud.after(g.spec.Boot, func() {
-		a.StatusCode = "Cancelled"
-		if m.State == Pending {
+		a.StatusCode, a.EndTime = "Cancelled", timestamp(time.Now())
+		switch {
+		case m.State != Pending:
+		case g.cancellation != "":
+			a.Message = g.cancellation
+			g.shutDown(m)
+			g.converge()
+		default:
 			m.State, a.StatusCode = InService, "Successful"
 		}
 	})
