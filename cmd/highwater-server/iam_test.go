@@ -19,7 +19,8 @@ func TestShippedPolicyIsThePrintedOne(t *testing.T) {
 		if shipped, err := os.ReadFile("../../packaging/iam/" + name); err != nil || !bytes.Equal(shipped, out.Bytes()) {
 			t.Errorf("packaging/iam/%s (%v) should be:\n%s", name, err, &out)
 		}
-		if err := app.Run([]string{"highwater-server", "iam", flag, os.DevNull}); err == nil || !strings.Contains(err.Error(), "need no IAM policy") {
+		err := app.Run([]string{"highwater-server", "iam", flag, os.DevNull})
+		if err == nil || !strings.Contains(err.Error(), "need no IAM policy") {
 			t.Errorf("for the defaults: %v", err)
 		}
 	}

@@ -93,7 +93,8 @@ func TestImpalaPartialViewShowsWorkButNeverIdleness(t *testing.T) {
 	c, source := newImpalaCluster(t, "http://coordinator-a:25000")
 	busy := c.hosts["coordinator-b"]
 	delete(c.hosts, "coordinator-b")
-	pagesShow(t, source, pagesGroups(2), "error: ", "name all 2 in url and coordinators (http://coordinator-b:25000, http://coordinator-a:25000)")
+	pagesShow(t, source, pagesGroups(2), "error: ",
+		"name all 2 in url and coordinators (http://coordinator-b:25000, http://coordinator-a:25000)")
 	c.hosts["coordinator-a"] = busy
 	pagesShow(t, source, pagesGroups(2), "running 2, waiting 2", "busy map[],")
 }

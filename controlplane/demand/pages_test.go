@@ -32,10 +32,12 @@ type pagesT interface {
 func pagesOf(t pagesT, engine string) pages {
 	p := pages{}
 	for path, file := range map[string]map[string]string{
-		"impala":        {"/queries": "queries", "/admission": "admission", "/backends": "backends"},
-		"hive":          {"/api/v1/queries/active": "active", "/jmx": "jmx"},
-		"trino-current": {"/v1/info": "info", "/v1/announce": "announce", "/v1/query": "queries", "/v1/query/20260102_101500_00007_abcde": "query"},
-		"tajo":          {"/rest/queries": "queries", "/rest/cluster": "cluster"},
+		"impala": {"/queries": "queries", "/admission": "admission", "/backends": "backends"},
+		"hive":   {"/api/v1/queries/active": "active", "/jmx": "jmx"},
+		"trino-current": {
+			"/v1/info": "info", "/v1/announce": "announce", "/v1/query": "queries", "/v1/query/20260102_101500_00007_abcde": "query",
+		},
+		"tajo": {"/rest/queries": "queries", "/rest/cluster": "cluster"},
 	}[engine] {
 		text, err := os.ReadFile(filepath.Join("testdata", engine, file+".json"))
 		if err != nil {
@@ -124,7 +126,8 @@ func pagesShow(t pagesT, s Source, groups []warehouse.Supply, want ...string) {
 func pagesSource(t pagesT, engine string, p pages) Source {
 	clients := pagesClients(t, p)
 	return map[string]Source{
-		"impala": &impala{coordinators: clients}, "hive": &hive{HiveSettings{WorkloadManagement: true}, clients}, "tajo": &tajo{master: clients[0]},
+		"impala": &impala{coordinators: clients}, "hive": &hive{HiveSettings{WorkloadManagement: true}, clients},
+		"tajo": &tajo{master: clients[0]},
 	}[engine]
 }
 

@@ -8,8 +8,8 @@ import (
 )
 
 // newCurrentTrino has no /v1/node. Its pages are written from the source of releases from 477.
-func newCurrentTrino(t *testing.T, queries ...trinoFakeQuery) *trinoFake {
-	f := newTrinoFake(t, TrinoSettings{}, queries...)
+func newCurrentTrino(t *testing.T) *trinoFake {
+	f := newTrinoFake(t, TrinoSettings{})
 	f.modern = true
 	return f
 }

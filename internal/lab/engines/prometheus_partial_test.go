@@ -21,7 +21,8 @@ func TestPrometheusThatLosesOneCoordinatorIsNotIdle(t *testing.T) {
 	}
 	idle, busy := coordinator(0), coordinator(3)
 	dir, address := t.TempDir(), "127.0.0.1:"+freePort()
-	write(dir, "prometheus.yml", fmt.Sprintf("scrape_configs: [{job_name: engine, scrape_interval: 1s, static_configs: [{targets: [%q, %q]}]}]",
+	write(dir, "prometheus.yml", fmt.Sprintf(
+		"scrape_configs: [{job_name: engine, scrape_interval: 1s, static_configs: [{targets: [%q, %q]}]}]",
 		idle.Listener.Addr(), busy.Listener.Addr()))
 	launch(t, dir, nil, installed(t, "prometheus/bin/prometheus"), "--web.listen-address="+address)
 	source := must(demand.New(demand.Settings{Prometheus: &demand.PrometheusSettings{
