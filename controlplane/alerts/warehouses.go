@@ -24,10 +24,11 @@ func (a *Alerter) examineWarehouse(f findings, w api.Warehouse, now time.Time) {
 			add(c)
 		}
 	}
-	if c, limit := w.Control, a.settings.PausedFor; c.Paused && c.Since != nil && limit > 0 && now.Sub(*c.Since) >= limit {
+	if set, limit := w.Control.StampOf(api.ControlPause), a.settings.PausedFor; w.Control.Paused && set != nil &&
+		limit > 0 && now.Sub(set.Since) >= limit {
 		add(api.Condition{
-			Name: "left-paused", Severity: api.Warning, Since: *c.Since,
-			Cause: "paused since " + stamp(*c.Since), Cure: "run agentctl warehouse resume " + w.Name,
+			Name: "left-paused", Severity: api.Warning, Since: set.Since,
+			Cause: "paused since " + stamp(set.Since), Cure: "run agentctl warehouse unpause " + w.Name,
 		})
 	}
 }

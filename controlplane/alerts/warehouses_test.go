@@ -19,6 +19,6 @@ func TestAWarehousesFaultsFireOnceAndClearOnce(t *testing.T) {
 		r.world.Warehouses[0] = api.Warehouse{Name: "bi", Control: api.WarehouseControl{Paused: true, Since: new(time.Now())}}
 		toResolve := r.expect(3*time.Hour, "resolved warehouse-failing 1")[0]
 		r.equal([]string{toResolve.URL, toResolve.Alerts[0].Summary}, []string{fired.URL, "Over: " + fired.Alerts[0].Summary})
-		r.contains(r.expect(2*time.Hour, "firing warehouse-stuck 1")[0].Alerts[0].Cure, "warehouse resume bi")
+		r.contains(r.expect(2*time.Hour, "firing warehouse-stuck 1")[0].Alerts[0].Cure, "warehouse unpause bi")
 	})
 }

@@ -257,6 +257,10 @@ interface Warehouse {
   groups: GroupCounts | null;
   reason: string;
   control: WarehouseControl;
+  overrides: List<{ verb: string; undo?: string; label: string; effect: string; set?: Stamp }>;
+  settings: List<WarehouseSetting>;
+  revision: number;
+  interval_seconds: number;
   group_hourly_cost_usd: number;
   hourly_cost_usd: number;
   severity: Severity;
@@ -284,8 +288,37 @@ interface WarehouseControl {
   suspended: boolean;
   paused: boolean;
   observe_only: boolean;
-  actor?: string;
-  since?: string;
+}
+
+interface Stamp {
+  actor: string;
+  since: string;
+  inexact?: boolean;
+}
+
+interface ControlResult extends Warehouse {
+  effects: List<string>;
+}
+
+interface WarehouseSetting {
+  key: string;
+  file: string;
+  override?: Stamp & { value: string };
+  ignored?: string;
+}
+
+interface SettingsResult {
+  warehouse: Warehouse;
+  changes: List<{ key: string; from: string; to: string; overrides: boolean }>;
+  effects: List<string>;
+  preview?: { note: string; recorded?: DayOutcome; present?: DayOutcome; changed?: DayOutcome };
+}
+
+interface DayOutcome {
+  mean_wait_seconds: number;
+  p95_wait_seconds: number | null;
+  group_hours: number;
+  cost_usd: number | null;
 }
 
 interface WarehouseDetail {
@@ -316,9 +349,13 @@ type WarehouseColumn = "running" | "waiting" | "held" | "wait_p50_seconds" | "wa
 interface WarehouseSeries extends Record<WarehouseColumn, List<number | null>> {
   step_seconds: number;
   times: List<number>;
+  wait_causes: List<List<string>>;
+  covered_seconds: number;
   group_hours: number;
   cost_usd: number;
   fixed_cost_usd: number;
+  baseline_usd: number;
+  saving_usd: number;
 }
 
 interface Decision {
@@ -327,6 +364,7 @@ interface Decision {
   from_groups: number;
   to_groups: number;
   observe_only: boolean;
+  start_trouble?: string;
   inputs: {
     policy: string;
     demand: WarehouseDemand | null;
@@ -338,6 +376,7 @@ interface Decision {
 
 interface DecisionPage {
   decisions: List<Decision>;
+  in_force?: Decision;
   next: string;
 }
 

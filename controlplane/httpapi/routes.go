@@ -54,6 +54,7 @@ func (h *Handler) table(s *spec) []Route {
 		endpoint(s, api.RoleViewer, get, "/warehouses/{id}/series", "Get the history of a warehouse", h.warehouseSeries),
 		endpoint(s, api.RoleViewer, get, "/warehouses/{id}/decisions", "List decisions", h.decisions),
 		endpoint(s, api.RoleAdmin, post, "/warehouses/{id}/control", "Control a warehouse", h.control),
+		endpoint(s, api.RoleAdmin, post, "/warehouses/{id}/settings", "Change the settings of a warehouse", h.changeWarehouseSettings),
 		endpoint(s, api.RoleAdmin, get, "/tokens", "List tokens", h.tokens),
 		endpoint(s, api.RoleAdmin, post, "/tokens", "Create a token", h.createToken),
 		endpoint(s, api.RoleAdmin, del, "/tokens/{id}", "Revoke a token", h.revokeToken),

@@ -22,20 +22,18 @@ type warehouseSeriesQuery struct {
 
 func (h *Handler) warehouseSeries(ctx context.Context, in *warehouseSeriesQuery) (api.WarehouseSeries, error) {
 	from, to, err := in.closed()
-	if err == nil {
-		err = h.Warehouses.Check(in.ID)
-	}
 	if err != nil {
 		return api.WarehouseSeries{}, err
 	}
-	return h.Store.WarehouseSeries(ctx, in.ID, from, to)
+	return h.Warehouses.Series(ctx, in.ID, from, to)
 }
 
 type decisionQuery struct {
 	ByID
 	Range
 	Paging
-	Actions bool `query:"actions" doc:"Leave out the decisions to change nothing."`
+	Actions bool               `query:"actions" doc:"Leave out the decisions to change nothing."`
+	Only    store.DecisionKind `query:"only" enum:"actions,resizes,start-troubles" doc:"Resizes include those of observe-only."`
 }
 
 func (h *Handler) decisions(ctx context.Context, in *decisionQuery) (api.DecisionPage, error) {
@@ -46,8 +44,11 @@ func (h *Handler) decisions(ctx context.Context, in *decisionQuery) (api.Decisio
 	if err != nil {
 		return api.DecisionPage{}, err
 	}
+	if in.Actions {
+		in.Only = store.Actions
+	}
 	return h.Store.Decisions(ctx,
-		store.DecisionQuery{Warehouse: in.ID, From: from, To: to, Actions: in.Actions, Before: in.Before, Limit: in.Limit})
+		store.DecisionQuery{Warehouse: in.ID, From: from, To: to, Only: in.Only, Before: in.Before, Limit: in.Limit})
 }
 
 type controlInput struct {
@@ -55,6 +56,15 @@ type controlInput struct {
 	Body api.ControlRequest
 }
 
-func (h *Handler) control(ctx context.Context, in *controlInput) (api.Warehouse, error) {
+func (h *Handler) control(ctx context.Context, in *controlInput) (api.ControlResult, error) {
 	return h.Warehouses.Control(ctx, in.ID, in.Body, callerOf(ctx).name)
+}
+
+type warehouseSettingsInput struct {
+	ByID
+	Body api.SettingsRequest
+}
+
+func (h *Handler) changeWarehouseSettings(ctx context.Context, in *warehouseSettingsInput) (api.SettingsResult, error) {
+	return h.Warehouses.ChangeSettings(ctx, in.ID, in.Body, callerOf(ctx).name)
 }

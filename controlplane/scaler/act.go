@@ -14,7 +14,7 @@ import (
 
 // act makes a decision's calls. One that fails is not tried again here: the next decision asks for it, if it still holds.
 func (l *loop) act(ctx context.Context, calls []warehouse.Action, seen observation, m warehouse.Memory) {
-	l.drainErrors, l.drained = nil, map[int]bool{}
+	l.drainErrors, l.drained, l.startError = nil, map[int]bool{}, ""
 	groups := map[int]warehouse.Group{}
 	for _, g := range seen.Groups {
 		groups[g.Index] = g
@@ -54,8 +54,15 @@ func (l *loop) each(ctx context.Context, calls []warehouse.Action,
 			continue
 		}
 		err := l.explain(ctx, call(ctx, c.Group))
-		if err != nil && !slices.ContainsFunc(l.drainErrors, func(t api.Condition) bool { return t.Name == condition }) {
-			l.drainErrors = append(l.drainErrors, trouble(condition, fmt.Sprintf("the call to %s group %d failed: %v", verb, c.Group, err)))
+		if err == nil {
+			continue
+		}
+		cause := fmt.Sprintf("the call to %s group %d failed: %v", verb, c.Group, err)
+		if verb == warehouse.Start {
+			l.startError = cause
+		}
+		if !slices.ContainsFunc(l.drainErrors, func(t api.Condition) bool { return t.Name == condition }) {
+			l.drainErrors = append(l.drainErrors, trouble(condition, cause))
 		}
 	}
 }

@@ -10,10 +10,11 @@ import (
 
 // The conditions that the policy does not know of.
 const (
-	targetFailing = "target-failing"
-	drainFailing  = "drain-failing"
-	hookFailing   = "hook-failing"
-	stalled       = "stalled"
+	targetFailing  = "target-failing"
+	drainFailing   = "drain-failing"
+	hookFailing    = "hook-failing"
+	stalled        = "stalled"
+	settingIgnored = "setting-ignored"
 )
 
 func trouble(name, cause string) api.Condition {
@@ -36,15 +37,17 @@ func cureOf(name string) string {
 		warehouse.StartSlow:     "look at the group's pods or instances, and at the capacity and quota for them",
 		warehouse.StartFailed: "look at the group's pods or instances, and at the capacity and quota for them; " +
 			"if starts are only slow, raise start_timeout",
-		warehouse.DrainStuck:  "end the queries or the hook that hold the group, or set drain_deadline",
-		warehouse.DrainForced: "if queries must not be killed, raise drain_deadline or remove it",
-		warehouse.KeptMount:   "move the data and stop keeping the mount, or set stop_kept to leave its volumes behind",
-		warehouse.CannotDrain: "give the group a way to drain: a preStop hook on its pods, or a drain_hook",
-		warehouse.AtMaximum:   "if queries wait too long, raise max_groups",
-		warehouse.EngineLimit: "if queries wait too long, raise the limit in the engine",
-		targetFailing:         "check that the server may scale what is named under target",
-		drainFailing:          "check that the source's user may shut workers down, and that the server can reach them",
-		hookFailing:           "call the drain_hook by hand, as the server's user, to see what it says",
+		warehouse.DrainStuck:     "end the queries or the hook that hold the group, or set drain_deadline",
+		warehouse.DrainForced:    "if queries must not be killed, raise drain_deadline or remove it",
+		warehouse.KeptMount:      "move the data and stop keeping the mount, or set stop_kept to leave its volumes behind",
+		warehouse.CannotDrain:    "give the group a way to drain: a preStop hook on its pods, or a drain_hook",
+		warehouse.AtMaximum:      "if queries wait too long, raise max_groups with agentctl warehouse set",
+		warehouse.QueriesWaiting: "end the override that holds them up, with agentctl warehouse unpause, unobserve, unsuspend or unpin",
+		settingIgnored:           "change the key with agentctl warehouse set, or leave it to the file with agentctl warehouse unset",
+		warehouse.EngineLimit:    "if queries wait too long, raise the limit in the engine",
+		targetFailing:            "check that the server may scale what is named under target",
+		drainFailing:             "check that the source's user may shut workers down, and that the server can reach them",
+		hookFailing:              "call the drain_hook by hand, as the server's user, to see what it says",
 		stalled: "see in the server's log why no decision is stored, " +
 			"and check that every replica has this warehouse in its settings",
 	}[name]

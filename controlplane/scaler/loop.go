@@ -24,7 +24,9 @@ const pollEvery = time.Second
 // loop is one warehouse for one term of leadership. What must outlast the term is in the store, and is read anew
 // for each round, so a save whose reply was lost does no harm.
 type loop struct {
+	// plan is file, but for its rules, which follow the settings that operators have changed.
 	plan
+	file   plan
 	scaler *Scaler
 	lease  *store.Lease
 	log    zerolog.Logger
@@ -39,6 +41,7 @@ type loop struct {
 	// drained is the groups whose drain said done in the last round, and troubles is what failed in it.
 	drained     map[int]bool
 	drainErrors []api.Condition
+	startError  string
 	hooks       map[int]*hookCall
 	hooking     sync.WaitGroup
 	// wake asks for the next round at once.
@@ -47,7 +50,8 @@ type loop struct {
 
 func (s *Scaler) newLoop(p plan, lease *store.Lease) *loop {
 	return &loop{
-		plan: p, scaler: s, lease: lease, log: s.log.With().Str("warehouse", p.Name).Logger(), hooks: map[int]*hookCall{}, wake: wait.NewSignal(),
+		plan: p, file: p, scaler: s, lease: lease,
+		log: s.log.With().Str("warehouse", p.Name).Logger(), hooks: map[int]*hookCall{}, wake: wait.NewSignal(),
 	}
 }
 
@@ -106,12 +110,17 @@ func (l *loop) round(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	inForce, ignored := l.file.overridden(stored.Settings)
+	if inForce.rules.Max != l.rules.Max {
+		l.target = nil // it is made for a maximum, and goes on listing the groups above one that still run
+	}
+	l.rules = inForce.rules
 	seen := l.observe(ctx, stored.Control, drained)
 	rules, before := l.rules, st.Conditions
 	rules.ObserveOnly = l.control(stored).ObserveOnly
 	var d warehouse.Decision
 	d, st.Memory = warehouse.Decide(rules, st.Memory, seen.Observation)
-	round := st.advance(l.plan, stored, seen, d, slices.Concat(l.drainErrors, l.hookErrors()))
+	round := st.advance(l.plan, stored, seen, d, slices.Concat(l.drainErrors, l.hookErrors(), ignoredSettings(ignored)))
 	if err := l.lease.SaveRound(ctx, l.Name, round); err != nil {
 		return err
 	}

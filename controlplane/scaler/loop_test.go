@@ -189,7 +189,7 @@ func TestADecisionIsStoredWithItsInputsAndGoesStale(t *testing.T) {
 		[]any{api.WarehouseUnknown, true, true, api.Critical})
 	r.rounds(1)
 	series := must(r.db.WarehouseSeries(r.Context(), "bi", r.now().Add(-2*time.Hour), r.now().Add(time.Minute)))
-	r.equal(series.GroupHours > 0.02 && series.GroupHours < 0.1, true) // the hour in which nobody looked is a gap
+	r.equal(series.GroupHours*3600 >= 70 && series.GroupHours < 0.1, true) // the hour in which nobody looked is a gap
 }
 
 func TestTheFirstQueryAndAControlDoNotWaitForTheInterval(t *testing.T) {

@@ -25,7 +25,7 @@ type place struct{ group, member int }
 // observe reads the demand last, so that it is as fresh as can be when a group is stopped.
 func (l *loop) observe(ctx context.Context, c api.WarehouseControl, drained map[int]bool) observation {
 	seen := observation{supply: []warehouse.Supply{}, nodeIDs: map[place]string{}}
-	seen.HasHook = l.DrainHook != nil
+	seen.HasHook, seen.StartError = l.DrainHook != nil, l.startError
 	seen.Control = warehouse.Control{Paused: c.Paused, Suspended: c.Suspended, Pin: c.Pinned, Woken: *cmp.Or(c.Resumed, &time.Time{})}
 	if supply, err := l.readSupply(ctx); err != nil {
 		seen.SupplyError = err.Error()
@@ -65,7 +65,7 @@ func (l *loop) readSupply(ctx context.Context) ([]warehouse.Supply, error) {
 	ctx, cancel := context.WithTimeout(ctx, l.Timeout)
 	defer cancel()
 	if l.target == nil {
-		made, err := target.New(ctx, l.Target, target.Shape{Warehouse: l.Name, Executors: l.executors, MaxGroups: l.rules.Max})
+		made, err := l.scaler.newTarget(ctx, l.Target, target.Shape{Warehouse: l.Name, Executors: l.executors, MaxGroups: l.rules.Max})
 		if err != nil {
 			return nil, err
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"highwater/controlplane/store"
+	"highwater/controlplane/target"
 	"highwater/internal/api"
 	"highwater/internal/warehouse"
 )
@@ -33,6 +34,9 @@ type engine struct {
 	// running queries are on group 0.
 	running, waiting int
 	drains           bool
+	arrived          int64
+	// noRoom is why a group that is asked for gets no machine.
+	noRoom string
 	// fault is by call: read, groups, start, stop or drain.
 	fault map[string]func(context.Context) error
 	calls []string
@@ -66,7 +70,7 @@ func (e *engine) call(ctx context.Context, name string, effect func()) error {
 func (e *engine) Read(ctx context.Context, _ []warehouse.Supply) (d warehouse.Demand, err error) {
 	err = e.call(ctx, "read", func() {
 		e.reads++
-		d = warehouse.Demand{Running: e.running, Waiting: e.waiting, Busy: map[int]int{0: e.running, 1: 0, 2: 0}}
+		d = warehouse.Demand{Running: e.running, Waiting: e.waiting, Arrived: e.arrived, Busy: map[int]int{0: e.running, 1: 0, 2: 0}}
 		for i := range e.waiting {
 			d.Waits = append(d.Waits, time.Duration(i+1)*time.Second)
 		}
@@ -78,7 +82,9 @@ func (e *engine) Groups(ctx context.Context) (groups []warehouse.Supply, err err
 	err = e.call(ctx, "groups", func() {
 		for i, up := range e.up {
 			groups = append(groups, warehouse.Supply{Index: i, Wanted: up, Whole: up, Ready: up})
-			if up {
+			if up && e.noRoom != "" {
+				groups[i].Ready, groups[i].Trouble = false, e.noRoom
+			} else if up {
 				groups[i].Members = []warehouse.Member{
 					{Name: fmt.Sprint("worker-", i), Instance: fmt.Sprint("i-", i), Hosts: []string{fmt.Sprint("10.0.0.", i)}, Ready: true},
 				}
@@ -121,6 +127,7 @@ type rig struct {
 	db       *store.Store
 	ahead    atomic.Int64
 	kept     keeping
+	shape    target.Shape
 	fleetErr error
 	log      strings.Builder
 	scaler   *Scaler
@@ -150,7 +157,10 @@ func (r *rig) now() time.Time { return time.Now().Add(time.Duration(r.ahead.Load
 
 func (r *rig) replica() *Scaler {
 	s := must(New(Warehouses{r.settings}, r.db, func() (Nodes, error) { return r.kept, r.fleetErr }, zerolog.New(zerolog.SyncWriter(&r.log))))
-	s.now = r.now
+	s.now, s.newTarget = r.now, func(_ context.Context, _ target.Settings, shape target.Shape) (target.Target, error) {
+		r.shape = shape
+		return r.engine, nil
+	}
 	return s
 }
 
@@ -195,12 +205,16 @@ func (r *rig) expect(rounds int, calls ...string) {
 }
 
 // control goes through a replica that does not lead.
-func (r *rig) control(verb string, groups ...int) {
+func (r *rig) control(verb string, groups ...int) api.ControlResult {
+	return r.controlAs("ann", verb, groups...)
+}
+
+func (r *rig) controlAs(actor, verb string, groups ...int) api.ControlResult {
 	request := api.ControlRequest{Verb: verb}
 	if len(groups) > 0 {
 		request.Groups = &groups[0]
 	}
-	must(r.replica().Control(r.Context(), "bi", request, "ann"))
+	return must(r.replica().Control(r.Context(), "bi", request, actor))
 }
 
 func (r *rig) shown() api.WarehouseDetail { return must(r.replica().Detail(r.Context(), "bi")) }

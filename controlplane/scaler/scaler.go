@@ -5,7 +5,7 @@ package scaler
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +14,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"highwater/controlplane/store"
+	"highwater/controlplane/target"
 	"highwater/internal/api"
 )
 
@@ -26,18 +27,19 @@ type Nodes interface {
 
 // Scaler is safe for concurrent use.
 type Scaler struct {
-	// plans are by name.
-	plans   []plan
-	store   *store.Store
-	nodes   func() (Nodes, error)
-	log     zerolog.Logger
-	now     func() time.Time
-	started time.Time
+	// plans are the file's, by name.
+	plans     []plan
+	store     *store.Store
+	nodes     func() (Nodes, error)
+	log       zerolog.Logger
+	now       func() time.Time
+	started   time.Time
+	newTarget func(context.Context, target.Settings, target.Shape) (target.Target, error)
 }
 
 // New makes no call.
 func New(all Warehouses, db *store.Store, nodes func() (Nodes, error), log zerolog.Logger) (*Scaler, error) {
-	s := &Scaler{store: db, nodes: nodes, log: log, now: time.Now, started: time.Now()}
+	s := &Scaler{store: db, nodes: nodes, log: log, now: time.Now, started: time.Now(), newTarget: target.New}
 	for _, settings := range all {
 		p, err := settings.plan()
 		if err != nil {
@@ -76,35 +78,32 @@ func (s *Scaler) Check(name string) error {
 	return err
 }
 
-// Control stores and audits an operator's request. No decision that the leader takes afterwards ignores it.
-func (s *Scaler) Control(ctx context.Context, name string, r api.ControlRequest, actor string) (api.Warehouse, error) {
-	p, err := s.find(name)
+// steer stores and audits an operator's change, and gives the warehouse as it then is. No decision that the leader takes
+// afterwards ignores it. The edit gives the entry's action, or none if it changes nothing, and may be called again.
+func (s *Scaler) steer(ctx context.Context, name, actor string, when api.Precondition,
+	edit func(file plan, w *store.Warehouse, st state) (action, detail string, err error)) (api.Warehouse, error) {
+	file, err := s.find(name)
 	if err != nil {
 		return api.Warehouse{}, err
 	}
-	change := map[string]func(*api.WarehouseControl){
-		api.ControlPin:     func(c *api.WarehouseControl) { c.Pinned, c.Suspended = r.Groups, false },
-		api.ControlUnpin:   func(c *api.WarehouseControl) { c.Pinned = nil },
-		api.ControlSuspend: func(c *api.WarehouseControl) { c.Pinned, c.Suspended = nil, true },
-		api.ControlPause:   func(c *api.WarehouseControl) { c.Paused = true },
-		api.ControlObserve: func(c *api.WarehouseControl) { c.Paused, c.ObserveOnly = false, true },
-		api.ControlResume:  func(c *api.WarehouseControl) { *c = api.WarehouseControl{Resumed: new(s.now().UTC())} },
-	}[r.Verb]
-	entry := api.AuditEntry{Actor: actor, Action: r.Verb + " warehouse", Target: name}
-	switch {
-	case change == nil:
-		return api.Warehouse{}, api.Errorf(store.ErrInvalid, "the verb is pin, unpin, pause, observe, suspend or resume")
-	case (r.Verb == api.ControlPin) != (r.Groups != nil):
-		return api.Warehouse{}, api.Errorf(store.ErrInvalid, "pin needs a number of groups, and no other verb takes one")
-	case r.Groups != nil && (*r.Groups < 0 || *r.Groups > p.rules.Max):
-		return api.Warehouse{}, api.Errorf(store.ErrInvalid, "%s can have 0 to %d groups: for more, raise max_groups in the server's settings",
-			name, p.rules.Max)
-	case r.Groups != nil:
-		entry.Detail = fmt.Sprintf("groups: %d", *r.Groups)
+	for {
+		stored, st, err := s.load(ctx, name)
+		if err != nil {
+			return api.Warehouse{}, err
+		}
+		before := s.describe(file, stored, &st)
+		action, detail, err := edit(file, &stored, st)
+		switch {
+		case err != nil || action == "":
+			return before, err
+		case when.IfRevision != nil && *when.IfRevision != stored.Revision:
+			return before, api.Errorf(store.ErrConflict, "someone has changed %s meanwhile, so nothing was done: look again, and repeat it", name)
+		case when.DryRun:
+			return before, nil
+		}
+		err = s.store.SteerWarehouse(ctx, stored, api.AuditEntry{Actor: actor, Action: action, Target: name, Detail: detail})
+		if stored.Revision++; !errors.Is(err, store.ErrConflict) {
+			return s.describe(file, stored, &st), err
+		}
 	}
-	if err := s.store.ControlWarehouse(ctx, entry, change); err != nil {
-		return api.Warehouse{}, err
-	}
-	w, _, err := s.view(ctx, p)
-	return w, err
 }

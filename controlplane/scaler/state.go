@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"highwater/controlplane/store"
@@ -22,9 +23,15 @@ type state struct {
 	// Waits is seconds, by percentile. It is empty if they are unknown.
 	Waits map[int]float64 `json:"waits"`
 	// Counts is nil if the target could not be read. Groups are then as last seen.
-	Counts     *api.GroupCounts   `json:"counts"`
-	Groups     []api.ComputeGroup `json:"groups"`
-	Conditions []api.Condition    `json:"conditions"`
+	Counts *api.GroupCounts   `json:"counts"`
+	Groups []api.ComputeGroup `json:"groups"`
+	// Unstarted is those of Counts that have no machine, and so cost nothing.
+	Unstarted int `json:"unstarted"`
+	// Arrived is the source's count of queries, or 0 if it gave none.
+	Arrived int64 `json:"arrived"`
+	// StartTrouble means that a group that was asked for is not coming.
+	StartTrouble bool            `json:"start_trouble"`
+	Conditions   []api.Condition `json:"conditions"`
 	// Gist is what the last stored decision has in common with those that need not be stored.
 	Gist string `json:"gist"`
 	// Actions, by verb, and GroupSeconds only ever rise.
@@ -43,20 +50,22 @@ func (s *Scaler) load(ctx context.Context, name string) (store.Warehouse, state,
 
 // advance brings the state up to a decision, and gives what is to be stored.
 func (st *state) advance(p plan, stored store.Warehouse, seen observation, d warehouse.Decision, drainErrors []api.Condition) store.Round {
-	load := &store.Load{From: st.Checked, To: seen.At, FixedHourlyCost: float64(p.rules.Max) * p.groupHourlyCost()}
+	load := &store.Load{From: st.Checked, To: seen.At, FixedHourlyCost: float64(p.rules.Max) * p.groupHourlyCost(), WaitCause: d.WaitCause}
 	if seen.At.Sub(st.Checked) > p.staleAfter() {
-		load.From = seen.At.Add(-p.Interval) // nobody looked, so the rest is a gap
+		load.From, st.Arrived = seen.At.Add(-p.Interval), 0 // nobody looked, so the rest is a gap
 	}
-	st.Checked, st.Reason, st.Wanted = seen.At, d.Reason, d.Wanted
+	st.Checked, st.Reason, st.Wanted = seen.At, strings.TrimSpace(d.Reason+" "+d.WhyWaiting), d.Wanted
 	st.Conditions = conditionsOf(d, drainErrors, st.Conditions)
 	st.Demand, st.Waits, st.Counts = nil, nil, nil
 	if seen.Demand != nil {
 		st.Demand, st.Waits = demandOf(*seen.Demand)
 	}
+	load.Arrivals = st.countArrivals(seen.Demand)
 	if seen.SupplyError == "" {
 		st.Groups, st.Counts = groupsOf(seen, st.Memory)
-		load.HourlyCost = float64(st.Counts.Total()) * p.groupHourlyCost()
-		st.GroupSeconds += float64(st.Counts.Total()) * max(0, load.To.Sub(load.From).Seconds())
+		st.Unstarted = unstarted(seen, st.Memory)
+		load.Unstarted, load.HourlyCost = st.Unstarted, st.paidGroups()*p.groupHourlyCost()
+		st.GroupSeconds += st.paidGroups() * max(0, load.To.Sub(load.From).Seconds())
 	}
 	load.Demand, load.Groups = st.Demand, st.Counts
 
@@ -66,9 +75,37 @@ func (st *state) advance(p plan, stored store.Warehouse, seen observation, d war
 	}
 	if gist := summaryKey(d, stored.Revision, st.Conditions); gist != st.Gist || len(d.Actions) > 0 {
 		st.Gist, round.Decision = gist, st.decision(p, d, p.control(stored))
+		if !st.StartTrouble {
+			round.Decision.StartTrouble = d.StartTrouble
+		}
 	}
+	st.StartTrouble = d.StartTrouble != ""
 	return round
 }
+
+// countArrivals is the queries since the last reading, or nil unless both readings have a count that has run on.
+func (st *state) countArrivals(d *warehouse.Demand) *int64 {
+	before := st.Arrived
+	if st.Arrived = 0; d != nil {
+		st.Arrived = d.Arrived
+	}
+	if before == 0 || st.Arrived < before {
+		return nil
+	}
+	return new(st.Arrived - before)
+}
+
+func unstarted(seen observation, m warehouse.Memory) (n int) {
+	for _, g := range seen.Groups {
+		if phase := m.Phase(g.Index); phase != warehouse.Stopped && phase != warehouse.Failed && !g.HasMachine() {
+			n++
+		}
+	}
+	return n
+}
+
+// paidGroups needs Counts.
+func (st *state) paidGroups() float64 { return float64(st.Counts.Total() - st.Unstarted) }
 
 // control is the operator's, with what the settings add.
 func (p plan) control(stored store.Warehouse) api.WarehouseControl {
@@ -77,7 +114,7 @@ func (p plan) control(stored store.Warehouse) api.WarehouseControl {
 }
 
 func summaryKey(d warehouse.Decision, revision int64, conditions []api.Condition) string {
-	parts := []any{d.State, d.Wanted, revision}
+	parts := []any{d.State, d.Wanted, revision, d.WaitCause, d.StartTrouble != ""}
 	for _, c := range conditions {
 		parts = append(parts, c.Name)
 	}
@@ -87,8 +124,8 @@ func summaryKey(d warehouse.Decision, revision int64, conditions []api.Condition
 func (st *state) decision(p plan, d warehouse.Decision, control api.WarehouseControl) *api.WarehouseDecision {
 	in := d.Inputs
 	record := &api.WarehouseDecision{
-		Time: d.At.UTC(), Reason: d.Reason, From: in.Ready + in.Starting, To: in.Ready + in.Starting + d.Change,
-		Actions: []api.GroupAction{}, ObserveOnly: control.ObserveOnly,
+		Time: d.At.UTC(), Reason: st.Reason, From: in.Ready + in.Starting, To: in.Ready + in.Starting + d.Change,
+		Actions: []api.GroupAction{}, ObserveOnly: control.ObserveOnly, WaitCause: string(d.WaitCause),
 		Inputs: api.DecisionInputs{Policy: string(p.rules.Policy), Demand: st.Demand, Control: control, Figures: map[string]float64{
 			"wanted_groups": float64(d.Wanted), "min_groups": float64(p.rules.Min), "max_groups": float64(p.rules.Max),
 			"slots": float64(p.rules.Slots), "start_time_seconds": in.StartTime,

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"highwater/controlplane/store"
 	"highwater/internal/api"
 	"highwater/internal/warehouse"
 )
@@ -48,17 +49,45 @@ func (s *Scaler) Detail(ctx context.Context, name string) (d api.WarehouseDetail
 	return d, nil
 }
 
-// view shows no reading that is stale, and leaves none in the state.
-func (s *Scaler) view(ctx context.Context, p plan) (api.Warehouse, state, error) {
-	stored, st, err := s.load(ctx, p.Name)
+// Series is a warehouse's history. Its baseline is the present maximum, at the price that groups had in the range.
+func (s *Scaler) Series(ctx context.Context, name string, from, to time.Time) (series api.WarehouseSeries, err error) {
+	p, err := s.find(name)
+	if err != nil {
+		return series, err
+	}
+	stored, err := s.store.Warehouse(ctx, name)
+	if err != nil {
+		return series, err
+	}
+	p, _ = p.overridden(stored.Settings)
+	series, err = s.store.WarehouseSeries(ctx, name, from, to)
+	price := p.groupHourlyCost()
+	if series.GroupHours > 0 {
+		price = series.Cost / series.GroupHours
+	}
+	series.Baseline = float64(p.rules.Max) * price * series.CoveredSeconds / 3600
+	series.Saving = series.Baseline - series.Cost
+	return series, err
+}
+
+func (s *Scaler) view(ctx context.Context, file plan) (api.Warehouse, state, error) {
+	stored, st, err := s.load(ctx, file.Name)
 	if err != nil {
 		return api.Warehouse{}, st, err
 	}
+	w := s.describe(file, stored, &st)
+	return w, st, nil
+}
+
+// describe shows no reading that is stale, and leaves none in the state.
+func (s *Scaler) describe(file plan, stored store.Warehouse, st *state) api.Warehouse {
+	p, _ := file.overridden(stored.Settings)
 	w := api.Warehouse{
 		Name: p.Name, Simulated: p.Simulated, Source: p.Source.Kind(), Target: p.Target.Kind(), Policy: string(p.rules.Policy),
 		Size: warehouse.SizeName(p.executors), Executors: p.executors, Slots: p.rules.Slots, MinGroups: p.rules.Min, MaxGroups: p.rules.Max,
 		IntervalSeconds: p.Interval.Seconds(), Reason: st.Reason, Control: p.control(stored), GroupHourlyCost: p.groupHourlyCost(),
 		Severity: api.Info, Conditions: append([]api.Condition{}, st.Conditions...),
+		Overrides: p.overrides(stored.Control), Settings: file.settingsOf(stored.Settings), Revision: stored.Revision,
 	}
 	if !st.Checked.IsZero() {
 		w.Checked = new(st.Checked.UTC())
@@ -76,12 +105,12 @@ func (s *Scaler) view(ctx context.Context, p plan) (api.Warehouse, state, error)
 		}
 	}
 	if w.Demand, w.Groups, w.State = st.Demand, st.Counts, st.summary(); w.Groups != nil {
-		w.HourlyCost = float64(w.Groups.Total()) * w.GroupHourlyCost
+		w.HourlyCost = st.paidGroups() * w.GroupHourlyCost
 	}
 	if len(w.Conditions) > 0 {
 		w.Severity = w.Conditions[0].Severity
 	}
-	return w, st, nil
+	return w
 }
 
 func (st *state) summary() api.WarehouseState {

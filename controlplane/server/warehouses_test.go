@@ -23,7 +23,7 @@ import (
 const twoWarehouses = `
 listen: 127.0.0.1:0
 report_interval: 1s
-alerts: {fire_after: 0}
+alerts: {fire_after: 0, clear_after: 0}
 warehouses:
   - name: bi
     simulated: true
@@ -124,6 +124,34 @@ func (e *estate) keep(s *Server, instance string) {
 	}}}))
 }
 
+func TestSettingsAreChangedWithNoRestart(t *testing.T) {
+	e := newEstate(t)
+	s, _ := start(t, e.settings)
+	ready := func(n int) {
+		t.Helper()
+		viewer := s.client(t, api.RoleViewer, "")
+		eventually(t, fmt.Sprint(n, " groups"), func() bool {
+			g := must(viewer.Warehouse(t.Context(), "bi")).Warehouse.Groups
+			return g != nil && *g == api.GroupCounts{Ready: n}
+		})
+	}
+	e.released.Store(true)
+	e.waiting.Store(9)
+	ready(2)
+	e.agentctl(s, api.RoleViewer, "set bi max_groups=1", 1, "needs the role admin")
+	e.agentctl(s, api.RoleAdmin, "set max_groups=1", 1, "name comes first")
+	e.agentctl(s, api.RoleAdmin, "set bi max_group=1", 1, "max_groups")
+	e.agentctl(s, api.RoleAdmin, "set bi max_groups=1 --dry-run", 0,
+		"max_groups from 2 to 1", "That drains 1 group", "too little history", "nothing was saved")
+	e.agentctl(s, api.RoleAdmin, "set bi Max-Groups=1 suspend=10 min", 0, "To undo that: agentctl warehouse unset bi max_groups suspend")
+	ready(1)
+	e.agentctl(s, api.RoleAdmin, "set bi suspend=1h", 0, "To undo that: agentctl warehouse set bi suspend=10m")
+	e.agentctl(s, api.RoleAdmin, "resume bi", 0)
+	e.agentctl(s, api.RoleViewer, "show bi", 0, "max_groups=1 (set by ann", "overrides the file's 2", "at its maximum of 1 group")
+	e.agentctl(s, api.RoleAdmin, "unset bi max_groups --json", 0, `"to": "2"`, `"preview"`)
+	ready(2)
+}
+
 func TestAWarehouseIsScaledAndControlledThroughEitherReplica(t *testing.T) {
 	e := newEstate(t)
 	leader, resign := start(t, e.settings)
@@ -146,15 +174,17 @@ func TestAWarehouseIsScaledAndControlledThroughEitherReplica(t *testing.T) {
 	e.agentctl(other, api.RoleAdmin, "pin bi 3", 1, "0 to 2 groups")
 	e.agentctl(other, api.RoleAdmin, "pin bi", 1, "write it like")
 	e.agentctl(other, api.RoleViewer, "decisions BI", 1, `no warehouse "BI"`, "bi, hung")
-	e.agentctl(other, api.RoleAdmin, "pin bi 2", 0, "is pinned at 2")
+	e.agentctl(other, api.RoleAdmin, "pin bi 2", 0, "Now pinned at 2", "That starts 1 group", "agentctl warehouse unpin bi")
 	await("the pin", counts(api.GroupCounts{Ready: 2}))
 	e.keep(other, e.groups[0].Members()[0].Instance.ID)
 	await("the kept mount", func(d api.WarehouseDetail) bool { return d.Groups[0].Kept && len(d.Nodes) == 1 })
 
-	e.agentctl(other, api.RoleAdmin, "suspend bi", 0, "no query wakes it")
+	e.agentctl(other, api.RoleAdmin, "pin bi 2", 0, "It was so already")
+	e.agentctl(other, api.RoleAdmin, "suspend bi --dry-run", 0, "No longer pinned at 2, which ann set", "dry run")
+	e.agentctl(other, api.RoleAdmin, "suspend bi", 0, "No longer pinned", "no query wakes the warehouse")
 	await("a drain", counts(api.GroupCounts{Ready: 1, Draining: 1}))
 	e.agentctl(other, api.RoleViewer, "show bi", 0, "scaling-in",
-		"suspended by hand (last changed by ann", "kept-mount", "/hdfs on datanode", "1 draining")
+		"suspended by hand (set by ann", "kept-mount", "/hdfs on datanode", "1 draining")
 	resign()
 	e.released.Store(true)
 	await("the next leader to end the drain", counts(api.GroupCounts{Ready: 1}))
@@ -163,7 +193,7 @@ func TestAWarehouseIsScaledAndControlledThroughEitherReplica(t *testing.T) {
 	}
 	e.agentctl(other, api.RoleViewer, "decisions bi --actions", 0, "0 -> 1 start 0", "1 -> 2 start 1", "2 -> 1 drain 1", "1 stop 1")
 	e.agentctl(other, api.RoleAdmin, "observe bi --json", 0, `"observe_only": true`)
-	e.agentctl(other, api.RoleAdmin, "pause bi", 0, "No group starts or stops")
+	e.agentctl(other, api.RoleAdmin, "pause bi", 0, "No longer observe-only", "No group starts, drains or stops")
 	e.agentctl(other, api.RoleAdmin, "resume bi", 0, "follows its policy, headroom")
 
 	eventually(t, "an alert on the hung source", func() bool { return strings.Contains(other.scrape(t), "highwater_fleet_alerts 1") })

@@ -2,9 +2,11 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"highwater/internal/api"
+	"highwater/internal/warehouse"
 )
 
 // loadRows is the most rows that a warehouse's series has, but for one at each end.
@@ -15,12 +17,28 @@ type Load struct {
 	From, To time.Time
 	Demand   *api.WarehouseDemand
 	Groups   *api.GroupCounts
-	// HourlyCost is of the groups that are up, and FixedHourlyCost of the most that there may be.
+	// Unstarted is those of the groups that have no machine.
+	Unstarted int
+	// HourlyCost is of the groups that have one, and FixedHourlyCost of the most that there may be.
 	HourlyCost, FixedHourlyCost float64
+	// Arrivals is the queries that came, or nil if the source does not count them.
+	Arrivals *int64
+	// WaitCause is empty unless queries waited.
+	WaitCause warehouse.WaitCause
 }
 
-// loadSums has amounts times seconds, which add up, and then the highest waits, which are negative if unknown.
-type loadSums [12]float64
+// waitCauses gives each cause the bit of its place, so a new one goes at the end.
+func waitCauses() []warehouse.WaitCause {
+	return []warehouse.WaitCause{
+		warehouse.WaitNoCapacity, warehouse.WaitTargetUnknown, warehouse.WaitPaused, warehouse.WaitObserving, warehouse.WaitSuspended,
+		warehouse.WaitPinned, warehouse.WaitAtMaximum, warehouse.WaitEngineLimit, warehouse.WaitDraining, warehouse.WaitStarting,
+		warehouse.WaitPolicy,
+	}
+}
+
+// loadSums has amounts times seconds, which add up, then the highest waits, which are negative if unknown, and then
+// the bits of the causes of waiting.
+type loadSums [causeBits + 1]float64
 
 // The places in loadSums, in the order of loadColumns.
 const (
@@ -33,15 +51,21 @@ const (
 	sumReady
 	sumCost
 	sumFixedCost
+	sumArrivals
+	sumCountedRunning
 	highestP50
 	highestP95
 	highestMax
+	causeBits
 )
 
-const loadColumns = "demand_seconds, running, waiting, held, supply_seconds, up, ready, cost, fixed_cost, wait_p50, wait_p95, wait_max"
+const loadColumns = "demand_seconds, running, waiting, held, supply_seconds, up, ready, cost, fixed_cost, arrivals, counted_running, " +
+	"wait_p50, wait_p95, wait_max, causes"
 
 const upsertLoad = `INSERT INTO loads (warehouse, step, at, length, ` + loadColumns + `)
-	VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) ON CONFLICT (warehouse, step, at) DO UPDATE SET
+	VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19)
+	ON CONFLICT (warehouse, step, at) DO UPDATE SET causes = loads.causes | excluded.causes,
+	arrivals = loads.arrivals + excluded.arrivals, counted_running = loads.counted_running + excluded.counted_running,
 	demand_seconds = loads.demand_seconds + excluded.demand_seconds, supply_seconds = loads.supply_seconds + excluded.supply_seconds,
 	running = loads.running + excluded.running, waiting = loads.waiting + excluded.waiting, held = loads.held + excluded.held,
 	up = loads.up + excluded.up, ready = loads.ready + excluded.ready,
@@ -53,13 +77,14 @@ const upsertLoad = `INSERT INTO loads (warehouse, step, at, length, ` + loadColu
 func noLoad() loadSums { return loadSums{highestP50: -1, highestP95: -1, highestMax: -1} }
 
 func (s *loadSums) add(other loadSums, share float64) {
-	for i, v := range other {
+	for i, v := range other[:causeBits] {
 		if i < highestP50 {
 			s[i] += v * share
 		} else {
 			s[i] = max(s[i], v)
 		}
 	}
+	s[causeBits] = float64(int64(s[causeBits]) | int64(other[causeBits]))
 }
 
 // perSecond is the sums of one second of the load.
@@ -67,6 +92,12 @@ func (l Load) perSecond() loadSums {
 	s := noLoad()
 	if d := l.Demand; d != nil {
 		s[sumDemandSeconds], s[sumRunning], s[sumWaiting], s[sumHeld] = 1, float64(d.Running), float64(d.Waiting), float64(d.Held)
+		if l.Arrivals != nil {
+			s[sumArrivals], s[sumCountedRunning] = float64(*l.Arrivals)/l.To.Sub(l.From).Seconds(), s[sumRunning]
+		}
+		if bit := slices.Index(waitCauses(), l.WaitCause); bit >= 0 {
+			s[causeBits] = float64(int64(1) << bit)
+		}
 		for i, wait := range []*float64{d.WaitP50, d.WaitP95, d.WaitMax} {
 			if wait != nil {
 				s[highestP50+i] = *wait
@@ -74,7 +105,7 @@ func (l Load) perSecond() loadSums {
 		}
 	}
 	if g := l.Groups; g != nil {
-		s[sumSupplySeconds], s[sumUp], s[sumReady] = 1, float64(g.Total()), float64(g.Ready)
+		s[sumSupplySeconds], s[sumUp], s[sumReady] = 1, float64(g.Total()-l.Unstarted), float64(g.Ready)
 		s[sumCost], s[sumFixedCost] = l.HourlyCost, l.FixedHourlyCost
 	}
 	return s
@@ -105,10 +136,10 @@ func (s *Store) addLoad(t tx, name string, l Load) {
 		write := func(at, overlap int64) {
 			sums, args := noLoad(), []any{name, level.step, at, max(overlap, level.step*1e6)}
 			sums.add(l.perSecond(), float64(overlap)/1e6)
-			for _, v := range sums {
+			for _, v := range sums[:causeBits] {
 				args = append(args, v)
 			}
-			t.do(upsertLoad, args...)
+			t.do(upsertLoad, append(args, int64(sums[causeBits]))...)
 		}
 		if level.step == 0 {
 			write(from, to-from)
@@ -131,13 +162,44 @@ func (s *Store) loadStep(from, to int64) (stored, step int64) {
 // WarehouseSeries is a warehouse over a time range, which is widened to whole steps.
 func (s *Store) WarehouseSeries(ctx context.Context, name string, from, to time.Time) (api.WarehouseSeries, error) {
 	stored, step := s.loadStep(from.Unix(), to.Unix())
-	first, rows := floor(from.Unix(), step), []loadSums{}
-	for at := first; at < to.Unix(); at += step {
+	first := floor(from.Unix(), step)
+	rows, err := s.readLoads(ctx, name, first, to.Unix(), stored, step)
+	return seriesOfLoads(first, step, rows), err
+}
+
+// Demand is what a warehouse had to do in some time, and what it took.
+type Demand struct {
+	// Stretches are in order, and leave out the time in which the queries were not known.
+	Stretches []warehouse.Stretch
+	// Arrivals is the queries that the source counted, and CountedWork the seconds for which queries ran meanwhile.
+	Arrivals, CountedWork float64
+	GroupHours            float64
+}
+
+// WarehouseDemand reads a range of the last day, in steps of whole seconds.
+func (s *Store) WarehouseDemand(ctx context.Context, name string, from, to time.Time, step time.Duration) (d Demand, err error) {
+	seconds, stored := int64(step.Seconds()), int64(0)
+	if seconds%60 == 0 {
+		stored = 60
+	}
+	rows, err := s.readLoads(ctx, name, floor(from.Unix(), seconds), to.Unix(), stored, seconds)
+	for _, r := range rows {
+		if known := r[sumDemandSeconds]; known > 0 {
+			d.Stretches = append(d.Stretches, warehouse.Stretch{Seconds: known, Running: r[sumRunning] / known, Waiting: r[sumWaiting] / known})
+			d.Arrivals, d.CountedWork, d.GroupHours = d.Arrivals+r[sumArrivals], d.CountedWork+r[sumCountedRunning], d.GroupHours+r[sumUp]/3600
+		}
+	}
+	return d, err
+}
+
+// readLoads sums the tier whose step is stored into rows of another step. All are in seconds.
+func (s *Store) readLoads(ctx context.Context, name string, first, to, stored, step int64) (rows []loadSums, err error) {
+	for at := first; at < to; at += step {
 		rows = append(rows, noLoad())
 	}
 	begin, width := first*1e6, step*1e6
 	end := begin + int64(len(rows))*width
-	err := s.run(ctx, single, func(t tx) error {
+	err = s.run(ctx, single, func(t tx) error {
 		return query(t, func(r row) error {
 			var at, length int64
 			var sums loadSums
@@ -155,7 +217,7 @@ func (s *Store) WarehouseSeries(ctx context.Context, name string, from, to time.
 		}, `SELECT at, length, `+loadColumns+` FROM loads WHERE warehouse = $1 AND step = $2 AND at >= $3 AND at < $4`,
 			name, stored, begin-time.Hour.Microseconds(), end) // a reading that began earlier may reach into the range
 	})
-	return seriesOfLoads(first, step, rows), err
+	return rows, err
 }
 
 func seriesOfLoads(first, step int64, rows []loadSums) api.WarehouseSeries {
@@ -179,8 +241,15 @@ func seriesOfLoads(first, step int64, rows []loadSums) api.WarehouseSeries {
 		WaitMax: column(highestMax, sumDemandSeconds),
 		Groups:  column(sumUp, sumSupplySeconds), Ready: column(sumReady, sumSupplySeconds), HourlyCost: column(sumCost, sumSupplySeconds),
 	}
+	series.WaitCauses = make([][]string, len(rows))
 	for i, r := range rows {
-		series.Times[i] = first + int64(i)*step
+		series.Times[i], series.WaitCauses[i] = first+int64(i)*step, []string{}
+		for bit, cause := range waitCauses() {
+			if int64(r[causeBits])&(1<<bit) != 0 {
+				series.WaitCauses[i] = append(series.WaitCauses[i], string(cause))
+			}
+		}
+		series.CoveredSeconds += r[sumSupplySeconds]
 		series.GroupHours += r[sumUp] / 3600
 		series.Cost += r[sumCost] / 3600
 		series.FixedCost += r[sumFixedCost] / 3600

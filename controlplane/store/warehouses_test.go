@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"highwater/internal/api"
+	"highwater/internal/warehouse"
 )
 
 func (w *world) lease() *Lease {
@@ -24,13 +25,15 @@ func (w *world) near(got, want float64) {
 func controls(w *world) {
 	ctx, other := w.Context(), w.replica()
 	w.equal(must(other.Warehouse(ctx, "bi")), Warehouse{State: []byte("null")})
-	w.ok(w.store().ControlWarehouse(ctx, api.AuditEntry{Actor: "ann", Action: "pin", Target: "bi"},
-		func(c *api.WarehouseControl) { c.Pinned = new(0) }))
-	w.ok(other.ControlWarehouse(ctx, api.AuditEntry{Actor: "bob", Action: "pause", Target: "bi"},
-		func(c *api.WarehouseControl) { c.Paused = true }))
-	got := must(w.store().Warehouse(ctx, "bi"))
-	w.equal(got.Control, api.WarehouseControl{Pinned: new(0), Paused: true, Actor: "bob", Since: new(w.now())})
-	w.equal(got.Revision, int64(2))
+	set := Warehouse{
+		Control: api.WarehouseControl{Pinned: new(0)}, Settings: map[string]api.SettingOverride{"max_groups": {Value: "2"}}, State: []byte("null"),
+	}
+	w.ok(w.store().SteerWarehouse(ctx, set, api.AuditEntry{Actor: "ann", Action: "pin", Target: "bi"}))
+	w.is(other.SteerWarehouse(ctx, Warehouse{}, api.AuditEntry{Actor: "eve", Action: "resume", Target: "bi"}), ErrConflict)
+	set.Revision, set.Control.Paused = 1, true
+	w.ok(other.SteerWarehouse(ctx, set, api.AuditEntry{Actor: "bob", Action: "pause", Target: "bi"}))
+	set.Revision = 2
+	w.equal(must(w.store().Warehouse(ctx, "bi")), set)
 	w.equal(len(must(other.AuditLog(ctx, "", 0)).Entries), 2)
 	w.equal(must(other.Warehouse(ctx, "etl")).Revision, int64(0))
 }
@@ -44,7 +47,7 @@ func rounds(w *world) {
 		}
 	}
 	w.ok(l.SaveRound(ctx, "bi", round(0, "first")))
-	w.ok(l.ControlWarehouse(ctx, api.AuditEntry{Target: "bi"}, func(c *api.WarehouseControl) { c.Paused = true }))
+	w.ok(l.SteerWarehouse(ctx, Warehouse{}, api.AuditEntry{Target: "bi"}))
 	w.is(l.SaveRound(ctx, "bi", round(0, "overtaken")), ErrConflict)
 	l.release(ctx)
 	w.lease()
@@ -58,7 +61,10 @@ func rounds(w *world) {
 func decisions(w *world) {
 	ctx, l := w.Context(), w.lease()
 	for i := range 5 {
-		d := api.WarehouseDecision{Time: w.now(), Reason: strconv.Itoa(i), Actions: make([]api.GroupAction, i%2)}
+		d := api.WarehouseDecision{Time: w.now(), Reason: strconv.Itoa(i), Actions: make([]api.GroupAction, i%2), To: i / 3}
+		if i == 2 {
+			d.StartTrouble = "no capacity"
+		}
 		w.ok(l.SaveRound(ctx, "bi", Round{Decision: &d}))
 		w.ok(l.SaveRound(ctx, "etl", Round{Decision: &api.WarehouseDecision{Time: w.now(), Reason: "\x00"}}))
 		w.pass(time.Minute)
@@ -75,7 +81,11 @@ func decisions(w *world) {
 		}
 	}
 	w.equal(read(DecisionQuery{}), "43210")
-	w.equal(read(DecisionQuery{Actions: true}), "31")
+	w.equal(read(DecisionQuery{Only: Actions}), "31")
+	w.equal(read(DecisionQuery{Only: Resizes}), "43")
+	w.equal(read(DecisionQuery{Only: StartTroubles}), "2")
+	zoomed := must(l.Decisions(ctx, DecisionQuery{Warehouse: "bi", From: w.ago(170 * time.Second), To: w.ago(130 * time.Second)}))
+	w.equal([]any{len(zoomed.Decisions), zoomed.InForce.Reason}, []any{0, "2"})
 	w.equal(read(DecisionQuery{From: w.ago(4 * time.Minute), To: w.ago(time.Minute)}), "321")
 	w.is(errorOf(l.Decisions(ctx, DecisionQuery{Before: "x"})), ErrInvalid)
 }
@@ -84,7 +94,11 @@ func loadSeries(w *world) {
 	ctx, l := w.Context(), w.lease()
 	add := func(d time.Duration, demand *api.WarehouseDemand, groups int) {
 		w.pass(d)
-		w.ok(l.SaveRound(ctx, "bi", Round{Load: &Load{w.ago(d), w.now(), demand, &api.GroupCounts{Ready: groups, Starting: 1}, 36, 72}}))
+		w.ok(l.SaveRound(ctx, "bi", Round{Load: &Load{
+			From: w.ago(d), To: w.now(), Demand: demand, Groups: &api.GroupCounts{Ready: groups, Starting: 2}, Unstarted: 1,
+			HourlyCost: 36, FixedHourlyCost: 72, Arrivals: new(int64(groups)),
+			WaitCause: map[int]warehouse.WaitCause{1: warehouse.WaitPolicy, 4: warehouse.WaitPaused}[groups],
+		}}))
 	}
 	start := w.now()
 	add(50*time.Second, &api.WarehouseDemand{Running: 2, WaitP95: new(9.0)}, 1)
@@ -99,16 +113,25 @@ func loadSeries(w *world) {
 	w.near(*fine.Groups[60], 5)
 	w.equal([]*float64{fine.Running[60], fine.WaitP95[60], fine.WaitMax[0], fine.Groups[90]}, make([]*float64, 4))
 	w.near(fine.Cost, 0.9)
+	w.equal([][]string{fine.WaitCauses[0], fine.WaitCauses[40], fine.WaitCauses[90]}, [][]string{{"policy"}, {"paused"}, {}})
+	for _, step := range []time.Duration{10 * time.Second, time.Minute} {
+		d := must(l.WarehouseDemand(ctx, "bi", start, w.now(), step))
+		w.near(d.Arrivals, 5)
+		w.near(d.CountedWork, 50*2+20*8)
+		w.near(d.Stretches[len(d.Stretches)-1].Running, 8)
+	}
 
 	for _, reach := range []time.Duration{time.Hour, day, 10 * day, 29 * day, 3650 * day} {
 		s := must(l.WarehouseSeries(ctx, "bi", w.ago(reach), w.now()))
 		w.equal(len(s.Times) <= loadRows+2 && len(s.Times) > loadRows/3, true)
 		w.near(s.GroupHours, (50*2+50*5)/3600.0)
 		w.near(s.Cost, 1)
+		w.near(s.CoveredSeconds, 100)
 		w.near(s.FixedCost, 2)
 		if last := len(s.Times) - 1; reach >= day {
 			w.near(*s.Running[last], (50*2+20*8)/70.0)
 			w.near(*s.WaitP95[last], 9)
+			w.equal(s.WaitCauses[last], []string{"paused", "policy"})
 		}
 	}
 	w.equal(must(l.WarehouseSeries(ctx, "bi", w.now(), w.now())).Times, []int64{})

@@ -45,7 +45,12 @@ type Warehouse struct {
 	// Reason is the latest decision in plain words, also if that was to change nothing.
 	Reason  string           `json:"reason"`
 	Control WarehouseControl `json:"control"`
-	// GroupHourlyCost is the price of one group, or zero if the settings give none. HourlyCost is of all that are up.
+	// Overrides is Control in words, the strongest first.
+	Overrides []Override         `json:"overrides"`
+	Settings  []WarehouseSetting `json:"settings"`
+	// Revision counts operators' changes of Control and Settings.
+	Revision int64 `json:"revision"`
+	// GroupHourlyCost is the price of one group, or zero if the settings give none. HourlyCost is of all that have a machine.
 	GroupHourlyCost float64 `json:"group_hourly_cost_usd"`
 	HourlyCost      float64 `json:"hourly_cost_usd"`
 	// Severity is the worst of Conditions, which are worst first.
@@ -73,41 +78,8 @@ type GroupCounts struct {
 	Draining int `json:"draining"`
 }
 
-// Total is the groups that are paid for.
+// Total is the groups that are up, or have been asked for.
 func (c GroupCounts) Total() int { return c.Ready + c.Starting + c.Draining }
-
-// WarehouseControl is how an operator overrides the policy. The zero value leaves the policy in charge.
-type WarehouseControl struct {
-	// Pinned is the number of groups to hold, or nil.
-	Pinned *int `json:"pinned"`
-	// Suspended drains every group, and lets no query wake one.
-	Suspended bool `json:"suspended"`
-	// Paused changes nothing. ObserveOnly changes nothing either, and records what would have been done.
-	Paused      bool `json:"paused"`
-	ObserveOnly bool `json:"observe_only"`
-	// Actor and Since are of the latest change.
-	Actor string     `json:"actor,omitempty"`
-	Since *time.Time `json:"since,omitempty"`
-	// Resumed is when an operator last resumed the warehouse, which wakes it as a query would.
-	Resumed *time.Time `json:"resumed,omitempty"`
-}
-
-// The verbs of a ControlRequest. Resume undoes all of the others.
-const (
-	ControlPin     = "pin"
-	ControlUnpin   = "unpin"
-	ControlPause   = "pause"
-	ControlObserve = "observe"
-	ControlSuspend = "suspend"
-	ControlResume  = "resume"
-)
-
-// ControlRequest changes a warehouse's control.
-type ControlRequest struct {
-	Verb string `json:"verb" enum:"pin,unpin,pause,observe,suspend,resume"`
-	// Groups goes with pin alone.
-	Groups *int `json:"groups,omitempty"`
-}
 
 // WarehouseList is every warehouse, by name.
 type WarehouseList struct {
@@ -158,15 +130,21 @@ type WarehouseSeries struct {
 	WaitP50     []*float64 `json:"wait_p50_seconds"`
 	WaitP95     []*float64 `json:"wait_p95_seconds"`
 	WaitMax     []*float64 `json:"wait_max_seconds"`
-	// Groups is all that are up, and Ready those of them that take queries.
+	// WaitCauses is why queries waited in each step, the gravest cause first. It is empty if none did, or none was recorded.
+	WaitCauses [][]string `json:"wait_causes"`
+	// Groups is all that have a machine, and Ready those of them that take queries.
 	Groups     []*float64 `json:"groups"`
 	Ready      []*float64 `json:"ready"`
 	HourlyCost []*float64 `json:"hourly_cost_usd"`
-	// GroupHours and Cost are sums over the range, without its gaps.
-	// FixedCost is what the maximum number of groups would have cost for the same time.
-	GroupHours float64 `json:"group_hours"`
-	Cost       float64 `json:"cost_usd"`
-	FixedCost  float64 `json:"fixed_cost_usd"`
+	// GroupHours and Cost are sums over the CoveredSeconds of the range in which the groups were known.
+	CoveredSeconds float64 `json:"covered_seconds"`
+	GroupHours     float64 `json:"group_hours"`
+	Cost           float64 `json:"cost_usd"`
+	// FixedCost is what the maximum of each moment would have cost for the same time.
+	FixedCost float64 `json:"fixed_cost_usd"`
+	// Baseline is what the present maximum would have cost, and Saving is that less Cost. It may be negative.
+	Baseline float64 `json:"baseline_usd"`
+	Saving   float64 `json:"saving_usd"`
 }
 
 // WarehouseDecision is a decision to act, or the first of a run of like decisions not to.
@@ -180,6 +158,10 @@ type WarehouseDecision struct {
 	// ObserveOnly means that nothing was done: there are no actions, and To is what the policy would have had.
 	ObserveOnly bool           `json:"observe_only"`
 	Inputs      DecisionInputs `json:"inputs"`
+	// WaitCause is why queries were waiting, if any were. Reason ends with the same in words.
+	WaitCause string `json:"wait_cause,omitempty"`
+	// StartTrouble is in the first decision that finds that a group is not coming, and says why.
+	StartTrouble string `json:"start_trouble,omitempty"`
 }
 
 // GroupAction is a step for the group with an index, such as start, drain, stop, or keep, which takes back a drain.
@@ -204,6 +186,8 @@ type DecisionInputs struct {
 type DecisionPage struct {
 	Decisions []WarehouseDecision `json:"decisions"`
 	Next      string              `json:"next"`
+	// InForce, on the last page of all decisions since some time, is the latest one before that time.
+	InForce *WarehouseDecision `json:"in_force,omitempty"`
 }
 
 // Warehouses is GET /warehouses.
@@ -221,12 +205,7 @@ func (s *Server) WarehouseSeries(ctx context.Context, name string, query url.Val
 	return send[WarehouseSeries](ctx, s, http.MethodGet, "warehouses/"+url.PathEscape(name)+"/series?"+query.Encode(), nil)
 }
 
-// Decisions is GET /warehouses/NAME/decisions, which takes from, to, before, limit and actions=true.
+// Decisions is GET /warehouses/NAME/decisions, which takes from, to, before, limit, actions=true and only.
 func (s *Server) Decisions(ctx context.Context, name string, query url.Values) (DecisionPage, error) {
 	return send[DecisionPage](ctx, s, http.MethodGet, "warehouses/"+url.PathEscape(name)+"/decisions?"+query.Encode(), nil)
-}
-
-// Control is POST /warehouses/NAME/control. It needs an admin's token.
-func (s *Server) Control(ctx context.Context, name string, r ControlRequest) (Warehouse, error) {
-	return send[Warehouse](ctx, s, http.MethodPost, "warehouses/"+url.PathEscape(name)+"/control", r)
 }

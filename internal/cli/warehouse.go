@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,12 +16,16 @@ import (
 func warehouseCommand() *cli.Command {
 	commands := []*cli.Command{
 		warehouseList(), warehouseShow(), warehouseDecisions(),
-		warehouseControl(api.ControlPin, "hold a number of groups, whatever the demand"),
-		warehouseControl(api.ControlUnpin, "let the policy set the number of groups again"),
-		warehouseControl(api.ControlSuspend, "drain and stop every group, and let no query wake one"),
-		warehouseControl(api.ControlPause, "start, drain and stop nothing"),
-		warehouseControl(api.ControlObserve, "record what the policy would do, and do nothing"),
-		warehouseControl(api.ControlResume, "undo all of the above, and wake the warehouse"),
+		warehouseSet(), warehouseUnset(),
+		warehouseControl(api.ControlPin, "hold a number of groups, whatever the demand; replaces a suspension"),
+		warehouseControl(api.ControlUnpin, "end a pin, and nothing else"),
+		warehouseControl(api.ControlSuspend, "drain and stop every group, and let no query wake one; replaces a pin"),
+		warehouseControl(api.ControlUnsuspend, "end a suspension by hand, and nothing else"),
+		warehouseControl(api.ControlPause, "start, drain and stop nothing; replaces observe"),
+		warehouseControl(api.ControlUnpause, "end a pause, and nothing else"),
+		warehouseControl(api.ControlObserve, "record what the policy would do, and do nothing; replaces a pause"),
+		warehouseControl(api.ControlUnobserve, "end observing, and nothing else"),
+		warehouseControl(api.ControlResume, "undo pin, suspend, pause and observe, and wake the warehouse"),
 	}
 	for _, c := range commands {
 		c.Flags = append(c.Flags, serverFlags()...)
@@ -43,19 +48,23 @@ func warehouseArg(c *cli.Context, maxArgs int) (string, error) {
 	return c.Args().First(), nil
 }
 
+func steeringDryRun() cli.Flag {
+	return &cli.BoolFlag{Name: "dry-run", Usage: "show what would change, and change nothing", DisableDefaultText: true}
+}
+
 func warehouseControl(verb, usage string) *cli.Command {
 	args := []string{"WAREHOUSE"}
 	if verb == api.ControlPin {
 		args = append(args, "GROUPS")
 	}
 	return &cli.Command{
-		Name: verb, Usage: usage, ArgsUsage: strings.Join(args, " "),
+		Name: verb, Usage: usage, ArgsUsage: strings.Join(args, " "), Flags: []cli.Flag{steeringDryRun()},
 		Action: withServer(func(c *cli.Context, server *api.Server, out io.Writer) error {
 			name, err := warehouseArg(c, len(args))
 			if err != nil {
 				return err
 			}
-			request := api.ControlRequest{Verb: verb}
+			request := api.ControlRequest{Verb: verb, Precondition: api.Precondition{DryRun: c.Bool("dry-run")}}
 			if verb == api.ControlPin {
 				groups, err := strconv.Atoi(c.Args().Get(1))
 				if err != nil {
@@ -70,42 +79,20 @@ func warehouseControl(verb, usage string) *cli.Command {
 			if c.Bool("json") {
 				return printJSON(c, w)
 			}
-			return printControl(out, w, verb)
+			printControl(out, w, request)
+			return nil
 		}),
 	}
 }
 
-func printControl(out io.Writer, w api.Warehouse, verb string) error {
-	name, c, next := w.Label(), w.Control, "To undo that: agentctl warehouse resume "+w.Name
-	switch {
-	case overrides(c) == "":
-		_, err := fmt.Fprintf(out, "%s follows its policy, %s.\n", name, w.Policy)
-		return err
-	case verb == api.ControlResume:
-		next = "To let it act, remove observe_only from the server's settings."
-	case c.Paused || c.ObserveOnly:
-		next = "No group starts or stops until: agentctl warehouse resume " + w.Name
-	case c.Suspended:
-		next = "Its groups drain and stop, and no query wakes it until: agentctl warehouse resume " + w.Name
+func printControl(out io.Writer, r api.ControlResult, request api.ControlRequest) {
+	fmt.Fprintf(out, "%s:\n  %s\n", r.Label(), strings.Join(r.Effects, "\n  "))
+	switch i := slices.IndexFunc(r.Overrides, func(o api.Override) bool { return o.Verb == request.Verb }); {
+	case !r.Changed:
+		fmt.Fprintln(out, "It was so already: nothing has changed.")
+	case request.DryRun:
+		fmt.Fprintln(out, "This was a dry run: nothing has changed.")
+	case i >= 0:
+		fmt.Fprintf(out, "To end that: agentctl warehouse %s %s\n", r.Overrides[i].Undo, r.Name)
 	}
-	_, err := fmt.Fprintf(out, "%s is %s. %s\n", name, overrides(c), next)
-	return err
-}
-
-// overrides is empty while the policy is in charge.
-func overrides(c api.WarehouseControl) string {
-	var words []string
-	if c.Paused {
-		words = append(words, "paused")
-	}
-	if c.ObserveOnly {
-		words = append(words, "observe-only")
-	}
-	if c.Suspended {
-		words = append(words, "suspended by hand")
-	}
-	if c.Pinned != nil {
-		words = append(words, fmt.Sprintf("pinned at %d", *c.Pinned))
-	}
-	return strings.Join(words, ", ")
 }

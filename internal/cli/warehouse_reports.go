@@ -47,8 +47,8 @@ func printWarehouses(out io.Writer, all []api.Warehouse) error {
 				cost = fmt.Sprintf("%.2f", w.HourlyCost)
 			}
 		}
-		if words := overrides(w.Control); words != "" {
-			state = append(state, words)
+		for _, o := range w.Overrides {
+			state = append(state, o.Label)
 		}
 		for _, c := range w.Conditions {
 			state = append(state, c.Name)
@@ -98,17 +98,31 @@ func warehouseShow() *cli.Command {
 
 func ago(t time.Time) string { return roughly(max(0, time.Since(t).Seconds())) }
 
+func setBy(s *api.Stamp) string {
+	switch {
+	case s == nil:
+		return ""
+	case s.Inexact:
+		return fmt.Sprintf(" (last changed by %s, %s ago)", s.Actor, ago(s.Since))
+	}
+	return fmt.Sprintf(" (set by %s, %s ago)", s.Actor, ago(s.Since))
+}
+
 func printWarehouse(out io.Writer, w api.Warehouse) error {
 	fmt.Fprintf(out, "%s: %s\n", w.Label(), w.State)
 	t := newTable(out)
 	fmt.Fprintf(t, "  Engine\t%s on %s\n", w.Source, w.Target)
 	fmt.Fprintf(t, "  Policy\t%s, from %d to %d groups\n", w.Policy, w.MinGroups, w.MaxGroups)
 	fmt.Fprintf(t, "  Size\t%s (executors: %d, slots: %d)\n", w.Size, w.Executors, w.Slots)
-	if words, c := overrides(w.Control), w.Control; words != "" {
-		if c.Since != nil {
-			words += fmt.Sprintf(" (last changed by %s, %s ago)", c.Actor, ago(*c.Since))
+	for _, o := range w.Overrides {
+		fmt.Fprintf(t, "  Control\t%s%s. %s\n", o.Label, setBy(o.Set), o.Effect)
+	}
+	for _, s := range w.Settings {
+		if o := s.Override; s.Ignored != "" {
+			fmt.Fprintf(t, "  Setting\t%s=%s%s is ignored, and the file's %s is in force\n", s.Key, o.Value, setBy(&o.Stamp), s.File)
+		} else if o != nil {
+			fmt.Fprintf(t, "  Setting\t%s=%s%s overrides the file's %s\n", s.Key, o.Value, setBy(&o.Stamp), s.File)
 		}
-		fmt.Fprintf(t, "  Control\t%s\n", words)
 	}
 	fmt.Fprintf(t, "  Queries\t%s\n", describeDemand(w.Demand))
 	if w.GroupHourlyCost > 0 && w.Groups != nil {

@@ -48,6 +48,7 @@ func Decide(r Rules, m Memory, o Observation) (Decision, Memory) {
 		t.act()
 	}
 	t.warnOfGroups()
+	t.explainWaits()
 	t.d.Reason = t.reason()
 	return t.d, t.m
 }
@@ -163,7 +164,7 @@ func (t *evaluation) state() State {
 }
 
 func (t *evaluation) observe() {
-	switch t.d.Wanted = t.want(); {
+	switch t.d.Wanted = t.wantAndSay(); {
 	case t.d.Wanted > t.active():
 		t.say("Observing only: would add %s.", count(t.d.Wanted-t.active(), "group"))
 	case t.d.Wanted < t.active():
@@ -174,7 +175,7 @@ func (t *evaluation) observe() {
 }
 
 func (t *evaluation) act() {
-	t.d.Wanted = t.want()
+	t.d.Wanted = t.wantAndSay()
 	if more := t.d.Wanted - t.active(); more > 0 {
 		t.add(more)
 	} else if more < 0 {

@@ -54,6 +54,8 @@ const (
 	CannotDrain   = "cannot_drain"
 	AtMaximum     = "at_maximum"
 	EngineLimit   = "engine_limit"
+	// QueriesWaiting is for queries that wait because of an override.
+	QueriesWaiting = "queries_waiting"
 )
 
 // Condition is something that an operator should know, for as long as it lasts. A decision has at most one of a kind.
@@ -98,4 +100,9 @@ type Decision struct {
 	Reason     string      `json:"reason"`
 	Conditions []Condition `json:"conditions,omitempty"`
 	Inputs     Inputs      `json:"inputs"`
+	// WaitCause and WhyWaiting, which is a sentence, are empty unless queries are waiting or held.
+	WaitCause  WaitCause `json:"wait_cause,omitempty"`
+	WhyWaiting string    `json:"why_waiting,omitempty"`
+	// StartTrouble is why a group that was asked for is not coming, or empty.
+	StartTrouble string `json:"start_trouble,omitempty"`
 }

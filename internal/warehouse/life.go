@@ -165,8 +165,7 @@ func (t *evaluation) warnOfGroups() {
 			t.warn(StartFailed, true, "Group %d was not ready within %s (%s): %s.",
 				i, span(t.StartTimeout), count(life.Failures, "time"), life.Trouble)
 		}
-		if usual := seconds(t.d.Inputs.StartTime); life.Phase == Starting && life.Failures == 0 &&
-			t.since(life.Since) >= max(2*usual, time.Minute) && t.trouble(i) != "" {
+		if life.Phase == Starting && life.Failures == 0 && t.slow(i) && t.trouble(i) != "" {
 			t.warn(StartSlow, true, "Group %d is not ready after twice the usual time%s.", i, t.trouble(i))
 		}
 		if life.Phase == Stopping && life.Forced {
@@ -176,6 +175,10 @@ func (t *evaluation) warnOfGroups() {
 			t.warn(DrainStuck, true, "Group %d has been %s for over %s%s.", i, life.Phase, span(stuckAfter), t.trouble(i))
 		}
 	}
+}
+
+func (t *evaluation) slow(i int) bool {
+	return t.since(t.m.Groups[i].Since) >= max(2*seconds(t.d.Inputs.StartTime), time.Minute)
 }
 
 // trouble is the problem that the target reports for a group, as the end of a sentence, or empty.

@@ -68,7 +68,12 @@ func span(d time.Duration) string {
 	} else if d >= time.Second {
 		d = d.Round(100 * time.Millisecond)
 	}
-	text := d.Round(time.Millisecond).String()
+	return FormatDuration(d.Round(time.Millisecond))
+}
+
+// FormatDuration writes a time exactly, without the zeros at its end.
+func FormatDuration(d time.Duration) string {
+	text := d.String()
 	if strings.HasSuffix(text, "m0s") {
 		text = strings.TrimSuffix(text, "0s")
 	}

@@ -14,9 +14,6 @@ export class Refusal extends Error {
   }
 }
 
-/** This only decides what is offered. The server decides what is allowed. */
-export const isAdmin = document.body.dataset.role === "admin";
-
 let skew = 0;
 let answered = 0;
 

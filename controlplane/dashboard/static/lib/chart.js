@@ -13,7 +13,8 @@ import { pan, resetZoom, span, spanName, zoomBy, zoomTo } from "./range.js";
  * @typedef {"triangle" | "nabla" | "square" | "diamond" | "circle"} Shape
  * @typedef {{time: number, value: number, shape: Shape, kind: string, text: string}} Mark
  * @typedef {{time: number, value: number, rate: number, limit: number, label: string}} Forecast
- * @typedef {{label: string, times: number[], values: (number | null)[][], marks?: Mark[], forecast?: Forecast}} Content
+ * @typedef {{label: string, times: number[], values: (number | null)[][], marks?: Mark[], notes?: string[], forecast?: Forecast}} Content
+ * A note explains the readings of its row.
  */
 
 /** The share of a range that is added for a forecast. */
@@ -137,13 +138,14 @@ export class Chart {
 
   /** The readings and the marks at the cursor. @param {uPlot} plot */
   #reading({ cursor: { idx, left = -1 } }) {
-    const { times, values, marks = [] } = this.#content;
+    const { times, values, marks = [], notes = [] } = this.#content;
     if (idx == null || left < 0 || idx >= times.length) return null;
     const distance = (/** @type {Mark} */ m) => Math.abs((this.#plot?.valToPos(m.time, "x") ?? 0) - left);
     const near = marks.filter((m) => distance(m) <= nearPixels).sort((a, b) => distance(a) - distance(b));
     return {
       when: moment(times[idx]),
       rows: this.#lines.map((line, i) => ({ line, text: values[i][idx] == null ? "no reading" : this.#unit.format(values[i][idx]) })),
+      note: notes[idx],
       marks: near.slice(0, marksInTip),
       more: near.length - marksInTip,
     };
@@ -157,6 +159,7 @@ export class Chart {
     render(this.#tip, [
       h("p.muted", null, reading.when),
       reading.rows.map(({ line, text }) => h("p.pair", null, swatch(line), line.label, h("b", null, text))),
+      reading.note && h("p.mark", null, reading.note),
       reading.marks.map((m) => h("p.mark", null, h("i.shape", { class: m.shape }), m.text)),
       reading.more > 0 && h("p.muted", null, `and ${reading.more} more: zoom in to tell them apart`),
     ]);
@@ -175,7 +178,7 @@ export class Chart {
       const left = plot.valToPos(times[Math.max(0, Math.min(times.length - 1, i))], "x");
       plot.setCursor({ left: Math.max(0, Math.min(plot.over.clientWidth, left)), top: 10 });
       const r = this.#reading(plot);
-      if (r) say([r.when, ...r.rows.map((row) => `${row.line.label} ${row.text}`), ...r.marks.map((m) => m.text)].join(". "));
+      if (r) say([r.when, ...r.rows.map((row) => `${row.line.label} ${row.text}`), r.note, ...r.marks.map((m) => m.text)].filter(Boolean).join(". "));
     };
     const step = (/** @type {number} */ way) => (e.shiftKey ? pan(way / 4) : read(at == null ? Infinity : at + way * stride));
     const zoom = (/** @type {number} */ factor) => zoomBy(factor, at == null ? undefined : times[at]);

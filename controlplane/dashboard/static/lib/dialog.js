@@ -1,6 +1,6 @@
 // Modal dialogs. The browser keeps the focus inside one, closes it on Escape, and gives the focus back.
 import { messageOf } from "./api.js";
-import { h, instead, render } from "./dom.js";
+import { h, instead, once, render } from "./dom.js";
 import { sentence } from "./format.js";
 import { refresh } from "./page.js";
 import { notice } from "./parts.js";
@@ -32,23 +32,30 @@ export class Dialog {
 
   /** @param {string} text @param {object} [props] */
   closer(text, props) {
-    return h("button", { type: "button", onclick: () => this.element.close(), ...props }, text);
+    return h("button", { type: "button", onclick: once(() => this.element.close()), ...props }, text);
   }
 }
 
+/** What a `run` gives if it was only a first step. */
+export const stayOpen = Symbol();
+
 /**
  * Asks before something that cannot be undone, unless it is `mild`. With `consent`, a box with that text has to be
- * ticked. A body with fields is a function, which is given the means to draw itself again.
- * @param {{title: string, body: View | ((draw: () => void) => View), action: string, mild?: boolean, consent?: string, run: () => Promise<unknown>}} question
+ * ticked. A body with fields is a function, which is given the means to draw itself again. `runAtOnce` takes a first step unasked.
+ * @param {{title: string, body: View | ((draw: () => void) => View), action: string | (() => string), mild?: boolean, consent?: string,
+ *   runAtOnce?: boolean, run: () => Promise<unknown>}} question
  */
-export function confirmThen({ title, body, action, mild, consent, run }) {
+export function confirmThen({ title, body, action, mild, consent, runAtOnce, run }) {
   let [busy, problem] = [false, ""];
   const submit = async () => {
     if (busy) return;
     [busy, problem] = [true, ""];
     dialog.draw();
     try {
-      await run();
+      if ((await run()) === stayOpen) {
+        busy = false;
+        return dialog.draw();
+      }
       dialog.element.close();
     } catch (error) {
       [busy, problem] = [false, sentence(messageOf(error))];
@@ -63,6 +70,8 @@ export function confirmThen({ title, body, action, mild, consent, run }) {
     h("div", { role: "alert" }, problem && notice("critical", problem)),
     h("div.buttons", null,
       dialog.closer(busy ? "Close" : "Cancel", { autofocus: true }),
-      h("button", { class: mild ? "primary" : "danger", "aria-disabled": String(busy) }, busy ? "Working…" : action))));
+      h("button", { class: mild ? "primary" : "danger", "aria-disabled": String(busy), onclick: once(() => {}) },
+        busy ? "Working…" : typeof action === "function" ? action() : action))));
   dialog.open();
+  if (runAtOnce) submit();
 }

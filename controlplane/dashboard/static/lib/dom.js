@@ -114,3 +114,9 @@ export const instead = (act) => (/** @type {Event} */ e) => {
   e.preventDefault();
   act();
 };
+
+/** Makes a click handler that ignores the second click of a double click, wherever the first one landed. @param {() => unknown} act */
+export const once = (act) => (/** @type {MouseEvent} */ e) => {
+  if (e.detail > 1) e.preventDefault();
+  else act();
+};

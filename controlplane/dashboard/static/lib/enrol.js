@@ -1,5 +1,5 @@
 // How to enrol a node: what a page shows while the fleet is empty.
-import { isAdmin } from "./api.js";
+import { mayAdmin } from "./access.js";
 import { h } from "./dom.js";
 import { snippet } from "./parts.js";
 
@@ -22,7 +22,7 @@ export const firstNode = () => h("section.card.welcome", { "aria-label": "Enrol 
       snippet("the server's settings",
         `public_url: ${location.origin}\nenrolment:\n  roles:\n    - role: arn:aws:iam::123456789012:role/worker\n      clusters: [etl]`),
       h("p.muted", null, "Or use a token in place of the role. ",
-        isAdmin ? h("a", { href: "/access?role=enrol" }, "Make one under Access") : "Ask an admin for one",
+        mayAdmin() ? h("a", { href: "/access?role=enrol" }, "Make one under Access") : "Ask an admin for one",
         ", save it on each node for root alone to read, and add ", h("code", null, `token_file: ${tokenFile}`), " to the settings below.")),
     h("li", null, h("h3", null, "Point the agent here"), agentSettings(false)),
     h("li", null,

@@ -1,15 +1,19 @@
-import { get, isAdmin } from "../lib/api.js";
+import { mayAdmin } from "../lib/access.js";
+import { get } from "../lib/api.js";
 import { nodeColumns } from "../lib/columns.js";
 import { h } from "../lib/dom.js";
-import { bytes, count, money, none, number, sentence } from "../lib/format.js";
+import { bytes, count, none, number, sentence } from "../lib/format.js";
 import { go, param, start } from "../lib/page.js";
-import { bar, card, condition, figure, heading, simulated, since } from "../lib/parts.js";
-import { beginning, loadSpan, rangePicker, shortSpanName, span } from "../lib/range.js";
+import { card, condition, figure, heading, simulated, since } from "../lib/parts.js";
+import { beginning, loadSpan, rangePicker, span } from "../lib/range.js";
 import { table } from "../lib/table.js";
 import { groupChart, queryChart, waitChart } from "../warehouse/charts.js";
-import { controlProblem, controls, overrideNotice } from "../warehouse/control.js";
+import { controlProblem, controls, overrideNotices } from "../warehouse/control.js";
+import { costCard } from "../warehouse/cost.js";
 import { decisionCard, onlyActions } from "../warehouse/decisions.js";
 import { groupCard } from "../warehouse/groups.js";
+import { settingNotices } from "../warehouse/settings.js";
+import { waitingCard } from "../warehouse/waiting.js";
 import { groupPips, groupStates, productName, shape, stateBadges, up, wait } from "../warehouse/words.js";
 
 const route = location.pathname.slice(1);
@@ -25,29 +29,31 @@ async function load() {
     (s) => [Math.min(beginning(s, s.groups), beginning(s, s.running))]);
   const { from, to } = span();
   /** @type {DecisionPage[]} */
-  const [log, marked] = await Promise.all([
+  const [log, marked, troubles] = await Promise.all([
     get(`${route}/decisions`, { from, to, before: param("before"), limit: decisionsOnAPage, actions: onlyActions() ? "true" : null }),
-    get(`${route}/decisions`, { from, to, limit: mostMarks, actions: detail.warehouse.control.observe_only ? null : "true" }),
+    get(`${route}/decisions`, { from, to, limit: mostMarks, only: "resizes" }),
+    get(`${route}/decisions`, { from, to, limit: mostMarks, only: "start-troubles" }),
   ]);
-  return { detail, series, log, marked };
+  return { detail, series, log, marked, troubles };
 }
 
-start(load, ({ detail, series, log, marked }) => {
+start(load, ({ detail, series, log, marked, troubles }) => {
   const w = detail.warehouse;
   document.title = `${w.name}${w.simulated ? " (simulated)" : ""} · Highwater`;
   return [
     heading([h("bdi", null, w.name), h("span.badges", null, stateBadges(w), w.simulated && simulated())], facts(w), rangePicker()),
     h("section.card.present", { "aria-label": "Queries" },
-      h("header", null, h("p.reason", null, w.reason ? sentence(w.reason) : "Nothing has been decided yet."), isAdmin && controls(w)),
+      h("header", null, h("p.reason", null, w.reason ? sentence(w.reason) : "Nothing has been decided yet."), mayAdmin() && controls(w)),
       controlProblem(),
-      // Notices come and go by themselves, so they are below the buttons, which must not move under the pointer.
-      h("div.inset.stack", null, (w.conditions ?? []).map((c) => condition(c)), overrideNotice(w)),
+      // Conditions come and go by themselves, so they are below the buttons, which must not move under the pointer.
+      h("div.inset.stack", null, overrideNotices(w, mayAdmin()), settingNotices(w, mayAdmin()), (w.conditions ?? []).map((c) => condition(c))),
       figures(w),
       queryChart(w, series)),
     h("div.halves", null,
-      card("Groups", marked.next && `the latest ${mostMarks} decisions are marked`, groupChart(w, series, marked.decisions ?? [])),
+      card("Groups", marked.next && `the latest ${mostMarks} decisions are marked`, groupChart(w, series, marked.decisions ?? [], troubles.decisions ?? [])),
       card("Waits", "of the queries in the queue", waitChart(w, series))),
-    h("div.columns.level", null, groupCard(detail), cost(w, series)),
+    waitingCard(series, troubles),
+    h("div.columns.level", null, groupCard(detail), costCard(w, series)),
     decisionCard(log),
     disks(detail),
   ];
@@ -71,25 +77,6 @@ function figures(w) {
       !d ? unread : d.wait_p95_seconds == null ? "the source does not say" : `median ${wait(d.wait_p50_seconds)} · longest ${wait(d.wait_max_seconds)}`),
     figure("Groups", groups ? [`${number(up(groups))} of ${number(w.max_groups)} `, groupPips(w)] : none,
       groups ? groupStates(groups) || "all are stopped" : "the target has no fresh reading"));
-}
-
-/** @param {Warehouse} w @param {WarehouseSeries} series */
-function cost(w, { cost_usd: spent, fixed_cost_usd: fixed, group_hours: hours }) {
-  const used = `${number(hours, hours < 0.1 ? 3 : hours < 10 ? 2 : 0)} group-hours`;
-  if (!w.group_hourly_cost_usd) {
-    return card("Cost", shortSpanName(), h("div.padded.stack", null,
-      h("p.value", null, used),
-      h("p.muted", null, "Give the warehouse an ", h("code", null, "executor_hourly_cost"), " in the server's settings to see this in dollars.")));
-  }
-  const most = Math.max(spent, fixed);
-  const row = (/** @type {string} */ label, /** @type {number} */ usd, /** @type {string} */ kind) =>
-    h("div", null, h("p.pair", null, label, h("b", null, money(usd, most))), bar((100 * usd) / (most || 1), kind));
-  return card("Cost", shortSpanName(), h("div.padded.stack.saving", null,
-    row(`As scaled, ${used}`, spent, ""),
-    row(`With ${count(w.max_groups, "group")} always up`, fixed, "other"),
-    h("p.muted.small", null,
-      fixed > spent && `${Math.floor((100 * (fixed - spent)) / fixed)}% saved. `,
-      w.groups && `Now ${money(w.hourly_cost_usd)} an hour. `, `A group costs ${money(w.group_hourly_cost_usd)} an hour, without its disks.`)));
 }
 
 /** @param {WarehouseDetail} detail */

@@ -1,6 +1,7 @@
 // A warehouse over time: its queries, groups and waits.
 import { Chart } from "../lib/chart.js";
 import { number, sentence, unix } from "../lib/format.js";
+import { waitNotes } from "./waiting.js";
 import { wait } from "./words.js";
 
 /** @import { Line, Mark, Unit } from "../lib/chart.js" */
@@ -36,12 +37,12 @@ const columns = (series, ...names) => names.map((name) => series[name] ?? []);
 export function queryChart({ name, slots }, series) {
   const [ready, running, waiting, held] = columns(series, "ready", "running", "waiting", "held");
   const values = [ready.map((n) => n && n * slots), running, waiting];
-  const content = { label: `Queries of ${name}`, times: series.times ?? [] };
+  const content = { label: `Queries of ${name}`, times: series.times ?? [], notes: waitNotes(series) };
   return held.some(Boolean) ? queriesWithHeld.view({ ...content, values: [...values, held] }) : queries.view({ ...content, values });
 }
 
-/** @param {Warehouse} w @param {WarehouseSeries} series @param {Decision[]} decisions */
-export function groupChart({ name }, series, decisions) {
+/** @param {Warehouse} w @param {WarehouseSeries} series @param {Decision[]} decisions @param {Decision[]} troubles */
+export function groupChart({ name }, series, decisions, troubles) {
   /** @type {Mark[]} */
   const marks = decisions.filter((d) => d.to_groups !== d.from_groups).map((d) => {
     const out = d.to_groups > d.from_groups;
@@ -51,9 +52,10 @@ export function groupChart({ name }, series, decisions) {
       text: `${d.from_groups} → ${d.to_groups}${d.observe_only ? ", not carried out" : ""}. ${sentence(d.reason)}`,
     };
   });
+  for (const d of troubles) marks.push({ time: unix(d.time), value: d.from_groups, shape: "diamond", kind: "No capacity", text: sentence(d.start_trouble ?? "") });
   return groups.view({ label: `Groups of ${name}`, times: series.times ?? [], values: columns(series, "groups", "ready"), marks });
 }
 
 /** @param {Warehouse} w @param {WarehouseSeries} series */
 export const waitChart = ({ name }, series) =>
-  waits.view({ label: `Waits of ${name}`, times: series.times ?? [], values: columns(series, "wait_max_seconds", "wait_p95_seconds", "wait_p50_seconds") });
+  waits.view({ label: `Waits of ${name}`, times: series.times ?? [], values: columns(series, "wait_max_seconds", "wait_p95_seconds", "wait_p50_seconds"), notes: waitNotes(series) });

@@ -1,7 +1,7 @@
 // How a warehouse's state and figures read, on whichever page.
 import { h } from "../lib/dom.js";
 import { count, duration, none, number } from "../lib/format.js";
-import { badge } from "../lib/parts.js";
+import { badge, simulated, since } from "../lib/parts.js";
 
 /** @import { Tone } from "../lib/parts.js" */
 
@@ -9,14 +9,22 @@ import { badge } from "../lib/parts.js";
 const states = { unknown: ["warning", ""], suspended: ["plain", ""], "scaling-out": ["info", "rising"], running: ["good", ""], "scaling-in": ["info", "falling"] };
 
 /** The state, and what an operator has imposed. @param {Warehouse} w */
-export function stateBadges({ state, control }) {
+export function stateBadges({ state, overrides }) {
   const [tone, direction] = states[state];
-  return [h("span", { class: direction }, badge(tone, state.replace("-", " "))), overrides(control).map((text) => badge("warning", text))];
+  return [h("span", { class: direction }, badge(tone, state.replace("-", " "))), (overrides ?? []).map((o) => badge("warning", o.label))];
 }
 
-/** @param {WarehouseControl} control @returns {string[]} */
-export const overrides = ({ pinned, suspended, paused, observe_only: observing }) =>
-  [suspended && "kept suspended", pinned != null && `pinned at ${pinned}`, paused && "paused", observing && "observes only"].filter((text) => text !== false);
+/** @param {Warehouse} w */
+export const routeOf = (w) => `warehouses/${encodeURIComponent(w.name)}`;
+
+/** @param {Warehouse} w */
+export const named = (w) => [h("b", null, h("bdi", null, w.name)), w.simulated && [" ", simulated()]];
+
+/** @param {Stamp} stamp */
+export const setBy = ({ actor, since: time, inexact }) => [inexact ? "Last changed by " : "Set by ", h("bdi", null, actor), ", ", since(time), "."];
+
+/** @param {List<string>} effects */
+export const effectList = (effects) => !!effects?.length && h("ul.effects", { "aria-label": "What this changes" }, effects.map((text) => h("li", null, text)));
 
 const products = new Map([
   ["trino", "Trino"], ["impala", "Impala"], ["hive", "Hive"], ["tajo", "Tajo"], ["prometheus", "Prometheus"],
@@ -26,7 +34,7 @@ const products = new Map([
 /** @param {string} kind of a source or a target */
 export const productName = (kind) => products.get(kind) ?? kind;
 
-/** The groups that are paid for. @param {GroupCounts} groups */
+/** The groups that are up, or have been asked for. @param {GroupCounts} groups */
 export const up = ({ ready, starting, draining }) => ready + starting + draining;
 
 /** @param {GroupCounts} groups */
