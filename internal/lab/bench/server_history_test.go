@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"highwater/agent/settings"
 	"highwater/controlplane/store"
 	"highwater/internal/api"
 )
@@ -26,15 +27,27 @@ type worker struct {
 	random           *rand.Rand
 	id, name, secret string
 	state            api.NodeState
+	policy           string
 	used, size       api.Size
 	growths          int
 }
 
+func clusters() []string {
+	return []string{"etl", "trino", "batch", "kafka", "spark", "ml", "ci", "staging"}
+}
+
+func policyOf(cluster string) api.Policy {
+	return api.Policy{Cluster: cluster, Version: 1, Defaults: map[string]string{"max_size": "8 TiB", "max_used": "85%"}}
+}
+
 func newWorker(i, nodes int) *worker {
-	cluster := []string{"etl", "trino", "batch", "kafka", "spark", "ml", "ci", "staging"}[i*8/nodes]
+	cluster := clusters()[i*8/nodes]
 	w := &worker{random: rand.New(rand.NewPCG(uint64(i), 2)), name: fmt.Sprintf("%s-%05d",
 		cluster, i), secret: fmt.Sprintf("%052d", i), used: 50 * api.GiB, size: 100 * api.GiB}
 	mount := api.Mount{Path: "/data", Filesystem: "xfs", VG: "hw_data", LV: "data", MaxBytes: 8 * api.TiB}
+	file := settings.Settings{Server: settings.Server{Policy: settings.Consent{Accept: true}}, Policy: policyOf(cluster)}
+	_, sources, _ := file.With(mount.Path, nil, settings.Facts{})
+	mount.Settings, w.policy = settings.Reported(sources), file.Policy.Digest()
 	for v := range 3 {
 		mount.Volumes = append(mount.Volumes, api.Volume{
 			ID: fmt.Sprintf("vol-0%016x", w.random.Uint64()), Device: fmt.Sprintf("/dev/xvdb%c", 'a'+v),
@@ -51,7 +64,7 @@ func newWorker(i, nodes int) *worker {
 	}
 	w.state = api.NodeState{Cluster: cluster, Simulated: true, Status: api.Status{
 		Version: "simulated", Instance: api.Instance{ID: fmt.Sprintf("i-0%016x", w.random.Uint64()), Type: "m6i.4xlarge", Zone: "us-east-1a"},
-		Mounts: []api.Mount{mount},
+		Mounts: []api.Mount{mount}, Policy: &api.PolicyStatus{Cluster: cluster, Version: 1},
 	}}
 	return w
 }
@@ -122,6 +135,10 @@ func seed(b *testing.B, o store.Options, nodes int) (workers []*worker, token st
 			reports[w.id] = w.history(then)
 		}
 		succeed(b, s.Import(b.Context(), reports))
+	}
+	for _, cluster := range clusters() {
+		succeed(b, store.Policies{Store: s}.Add(b.Context(), api.PolicyVersion{Policy: policyOf(cluster)}))
+		succeed(b, store.Budgets{Store: s}.Set(b.Context(), api.BudgetRequest{Cluster: cluster, Monthly: 1e6, Enforce: true}, "bench"))
 	}
 	admin, err := s.CreateToken(b.Context(), api.TokenRequest{Name: "bench", Role: api.RoleAdmin}, "bench")
 	succeed(b, err)

@@ -40,7 +40,7 @@ func (w *worker) play(ctx context.Context, url string) (l ledger) {
 	defer server.Close()
 	for ctx.Err() == nil {
 		a := acknowledged{sent: time.Now()}
-		r := api.Report{Sent: a.sent}
+		r := api.Report{Sent: a.sent, Policy: w.policy}
 		if w.random.IntN(eventOdds) == 0 {
 			r.Events, r.State = []api.Event{w.grow(a.sent)}, &w.state
 			a.event = r.Events[0].ID
