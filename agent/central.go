@@ -28,7 +28,7 @@ type central struct {
 	refused string
 }
 
-// putInForce applies a file's settings, with the policy on record if they accept one.
+// putInForce applies a file's settings, and drops the server's word unless they accept policy.
 func (c *central) putInForce(file *settings.Settings) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -37,12 +37,7 @@ func (c *central) putInForce(file *settings.Settings) {
 			_ = c.node.Record.Update(func(n *state.Node) { n.Policy, n.OverBudget = api.Policy{}, state.OverBudget{} }) // a failure is a condition
 		}
 	}
-	c.apply(*file)
-}
-
-func (c *central) apply(file settings.Settings) {
-	file.Policy = c.node.Record.Get().Policy
-	c.node.Settings.Store(&file)
+	c.node.Settings.Store(file)
 }
 
 func (c *central) accepts() bool { return c.node.Settings.Load().Server.Policy.Accept }
@@ -82,7 +77,6 @@ func (c *central) take(p api.Policy) bool {
 	if c.report("", nil); p.Digest() == before.Digest() || c.node.Record.Update(func(n *state.Node) { n.Policy = p }) != nil {
 		return false
 	}
-	c.apply(*c.node.Settings.Load())
 	if p.Version != 0 {
 		c.publish("took version %d of the policy of %s", p.Version, p.Cluster)
 	} else if before.Version != 0 {
@@ -102,7 +96,7 @@ func (c *central) takeBudget(name, why string) bool {
 	if name != "" {
 		now = state.OverBudget{Name: name, Heard: time.Now()}
 	}
-	if name == before.Name && (name == "" || state.Age(before.Heard) < renewEvery) ||
+	if name == before.Name && (name == "" || before.Binds() && time.Since(before.Heard) < renewEvery) ||
 		c.node.Record.Update(func(n *state.Node) { n.OverBudget = now }) != nil || name == before.Name {
 		return false
 	}
@@ -137,7 +131,7 @@ func (c *central) publish(format string, args ...any) {
 
 // policyStatus is nil unless the node accepts policy.
 func (c *central) policyStatus() *api.PolicyStatus {
-	s := c.node.Settings.Load()
+	s := c.node.Layers()
 	if !s.Server.Policy.Accept {
 		return nil
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"highwater/internal/api"
+	"highwater/internal/lab/fakeaws"
+	"highwater/internal/lab/sim"
 )
 
 const accepting = "server: {url: 'https://highwater.test', accept_policy: true}\n"
@@ -110,5 +112,46 @@ func TestANodeThatAcceptsNoPolicyEnforcesNoBudget(t *testing.T) {
 		w.Agent().TakePolicy(api.Ack{OverBudget: "the fleet's budget"})
 		w.fillTo(95)
 		w.await("growth", 15*time.Second, w.roomy)
+	})
+}
+
+func policyWith(values map[string]string) api.Ack {
+	return api.Ack{Policy: &api.Policy{Cluster: "etl", Version: 1, Defaults: values}}
+}
+
+func TestAPolicysStrategyYieldsToSnapshots(t *testing.T) {
+	for _, strategy := range []string{"auto", "attach"} {
+		simulate(t, setup{settings: accepting + "mounts: [{path: /data, modify_adopted: true}]"}, func(w *world) {
+			w.backedUp()
+			w.Agent().TakePolicy(policyWith(map[string]string{"strategy": strategy}))
+			w.fillTo(91)
+			if w.await("growth", time.Minute, w.roomy); w.cloud.Created() != 0 {
+				w.t.Errorf("%s: it attached a volume: %+v", strategy, w.conditions())
+			}
+		})
+	}
+}
+
+func TestAPolicyKeepsNoMountFromBeingMade(t *testing.T) {
+	for _, layout := range []string{"instance_store: scratch", "stripes: 4", "size: 500G"} {
+		simulate(t, setup{settings: accepting}, func(w *world) {
+			w.stopAndStart(2, func() {})
+			w.Agent().TakePolicy(policyWith(map[string]string{"max_size": "60 GiB", "max_volumes": "2"}))
+			w.Reload(w.parse(accepting + "mounts: [{path: /data, create: true, " + layout + "}]"))
+			w.await(layout, 10*time.Minute, func() bool { return len(w.events(api.EventInit)) == 1 })
+		})
+	}
+}
+
+func TestACloneDropsThePolicyAndTheBudget(t *testing.T) {
+	simulate(t, setup{settings: accepting}, func(w *world) {
+		w.Agent().TakePolicy(api.Ack{Policy: policy(1, "1 TiB").Policy, OverBudget: "the fleet's budget"})
+		clone := sim.Launch(w.cloud, fakeaws.InstanceSpec{}, w.parse(accepting))
+		defer clone.Close()
+		clone.Restore(w.Record())
+		clone.Start()
+		if time.Sleep(time.Minute); *clone.Agent().Status().Policy != (api.PolicyStatus{}) {
+			w.t.Errorf("%+v", clone.Agent().Status().Policy)
+		}
 	})
 }

@@ -50,13 +50,13 @@ func readPurchase(ctx context.Context, e *Env, v layout.View, job state.Job) (p 
 		return p, err
 	}
 	growing := job.Kind == api.EventGrow
-	if growing {
-		p.strategy, p.ready, p.unknown = e.Volumes.Enlarger.Ready(ctx, job, v.Group, p.capacity.Members, v.LV.Stripes, p.spec)
-	}
 	if growing && e.Volumes.Backups.Guards(v.Group, p.capacity.Members) {
 		_ = e.Volumes.Backups.Read(ctx, p.capacity.Members) // without an answer, the guard holds
 		e.Volumes.Backups.ReportRisk(v.Group)
 		p.guard = e.Volumes.Backups.Guard(v.Group, p.capacity.Members)
+	}
+	if growing {
+		p.strategy, p.ready, p.unknown = e.Volumes.Enlarger.Ready(ctx, job, v.Group, p.capacity.Members, v.LV.Stripes, p.spec, p.guard != "")
 	}
 	if v.Group.IsPlain() {
 		return p, nil

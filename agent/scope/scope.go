@@ -49,6 +49,13 @@ func Open(record, history state.Storage, log zerolog.Logger, observe func(api.Ev
 	return n, err
 }
 
+// Layers are the file's settings, with the policy that is on record.
+func (n *Node) Layers() *settings.Settings {
+	s := *n.Settings.Load()
+	s.Policy = n.Record.Get().Policy
+	return &s
+}
+
 // ObserveOnly says whether the settings forbid every change.
 func (n *Node) ObserveOnly() bool { return n.Settings.Load().ObserveOnly }
 
@@ -100,14 +107,17 @@ func (m *Mount) HowToRaise(key string) string {
 	return "raise " + key + " and reload"
 }
 
-// resolve works the settings out again only when the file, the policy, the record or the facts have changed.
+// resolve works the settings out again only when the file, the facts or the record, which holds the policy, have changed.
 func (m *Mount) resolve() *resolvedSettings {
 	file, record := m.Node.Settings.Load(), m.Record.Get()
-	facts := settings.Facts{Plain: record.Plain(), OneVolume: record.OneVolume != "", Kubelet: m.Kubelet.Load(), FirstSize: record.FirstSize}
+	facts := settings.Facts{
+		Plain: record.Plain(), OneVolume: record.OneVolume != "", Kubelet: m.Kubelet.Load(), FirstSize: record.FirstSize,
+		Unmade: record.Job.Kind == api.EventInit,
+	}
 	if r := m.resolved.Load(); r != nil && r.file == file && r.record == record && r.facts == facts {
 		return r
 	}
-	s, sources, err := file.With(m.Path, record.Settings, facts)
+	s, sources, err := m.Node.Layers().With(m.Path, record.Settings, facts)
 	if err != nil {
 		err = health.Fault("settings-invalid", "the file clashes with the flags given to init or adopt: "+err.Error(), "mend the file and reload")
 	}
@@ -119,7 +129,8 @@ func (m *Mount) resolve() *resolvedSettings {
 
 // SettingsWith gives the settings that the mount would have with a command's flags.
 func (m *Mount) SettingsWith(flags map[string]string) (settings.Mount, error) {
-	return m.Node.Settings.Load().For(m.Path, flags)
+	s, _, err := m.Node.Layers().With(m.Path, flags, settings.Facts{Unmade: true})
+	return s, err
 }
 
 // Listed says whether the settings file lists the mount.

@@ -13,6 +13,8 @@ type Facts struct {
 	Plain, OneVolume bool
 	// Kubelet means that the kubelet or containerd keep their data on it.
 	Kubelet bool
+	// Unmade means that init is making it, or is about to.
+	Unmade bool
 	// FirstSize is the root filesystem's size when it was first watched.
 	FirstSize int64
 }

@@ -22,30 +22,36 @@ func (s *Settings) For(path string, stored Layer) (Mount, error) {
 // With gives a mount's settings, and where each comes from: the built-in ones, under the file's defaults, under the cluster's policy,
 // under those that were given to init or adopt, under the mount's own entry in the file.
 func (s *Settings) With(path string, stored Layer, facts Facts) (Mount, []api.Setting, error) {
-	return s.resolve(newResolver(builtIn(path, facts)), path, stored, facts.Plain)
+	return s.resolve(newResolver(builtIn(path, facts)), path, stored, facts)
 }
 
-func (s *Settings) resolve(r *resolver, path string, stored Layer, plain bool) (Mount, []api.Setting, error) {
+func (s *Settings) resolve(r *resolver, path string, stored Layer, facts Facts) (Mount, []api.Setting, error) {
 	m := &r.mount
-	if r.apply(api.FromDefaults, s.Defaults); s.Server.Policy.Accept {
-		without := *m
+	r.apply(api.FromDefaults, s.Defaults)
+	without := *m
+	if s.Server.Policy.Accept {
 		r.apply(api.FromPolicy, PolicyLayer(s.Policy, path))
-		r.apply(api.FromNodeLimit, s.Server.Policy.limits(without, *m))
+		r.apply(api.FromNodeLimit, s.Server.Policy.limits(without, *m, facts.Unmade))
+		m.StrategySet = without.StrategySet
 	}
-	if plain { // it has no other way to grow, and handing it over was the consent
+	if facts.Plain { // it has no other way to grow, and handing it over was the consent
 		r.apply(api.FromLayout, Layer{"strategy": string(trend.Modify), "modify_adopted": "true"})
 	}
 	stored = maps.Clone(stored) // an empty value takes a flag back
 	maps.DeleteFunc(stored, func(key, text string) bool { return text == "" && slices.Contains(PolicyKeys(), key) })
 	r.apply(api.FromFlag, stored)
 	r.apply(api.FromEntry, s.Mounts[path])
-	if plain && m.Strategy != trend.Modify {
+	if facts.Plain && m.Strategy != trend.Modify {
 		m.ModifyAdopted = m.ModifyAdopted && m.Strategy != trend.Attach
 		r.apply(api.FromLayout, Layer{"strategy": string(trend.Modify)})
 	}
-	from := r.sources["max_size"][0].Source
-	if m.Create && m.Making.Size > m.MaxSize && (from == api.FromPolicy || from == api.FromNodeLimit) {
-		r.apply(api.FromNodeLimit, Layer{"max_size": exactSize(m.Making.Size)}) // a policy must not keep a node from making its mount
+	if m.Create && m.Making.Size > m.MaxSize && r.fromPolicy("max_size") { // or the file would be at fault
+		r.apply(api.FromNodeLimit, Layer{"max_size": exactSize(m.Making.Size)})
+	}
+	for _, key := range []string{"fixed_trigger", "trend_trigger"} { // a pause stops growth in plain sight, and this would not
+		if !m.Policy.Fixed && !m.Policy.Trend && r.fromPolicy(key) && without.Value(key) == "true" {
+			r.apply(api.FromNodeLimit, Layer{key: "true"})
+		}
 	}
 	return *m, r.explain(), cmp.Or(r.err, m.check())
 }
@@ -96,6 +102,10 @@ func (r *resolver) apply(source api.Source, layer Layer) {
 		}
 		r.sources[key] = slices.Insert(r.sources[key], 0, api.SettingValue{Value: cmp.Or(r.mount.Value(key), layer[key]), Source: source})
 	}
+}
+
+func (r *resolver) fromPolicy(key string) bool {
+	return r.sources[key][0].Source == api.FromPolicy || r.sources[key][0].Source == api.FromNodeLimit
 }
 
 // overrule drops what lower layers set for another type, or for another choice of encryption.

@@ -10,6 +10,7 @@ import (
 
 	"highwater/internal/api"
 	"highwater/internal/yamlfile"
+	"highwater/trend"
 )
 
 // Consent is what the node lets its cluster's policy do. The zero value is nothing.
@@ -21,15 +22,23 @@ type Consent struct {
 	Shrink bool
 }
 
-// limits is the layer that holds a policy within the consent, given the settings without the policy and with it.
-func (c Consent) limits(without, with Mount) Layer {
+// limits is the layer that holds a policy within what the node allows, given the settings without the policy and with it.
+func (c Consent) limits(without, with Mount, unmade bool) Layer {
 	limits := Layer{}
+	keep := func(key string, needed bool) {
+		if needed {
+			limits[key] = without.Value(key)
+		}
+	}
 	if most := max(c.MaxSize, without.MaxSize); c.MaxSize > 0 && with.MaxSize > most {
 		limits["max_size"] = exactSize(most)
 	}
-	if with.Shrink && !without.Shrink && !c.Shrink {
-		limits["shrink"] = "false"
-	}
+	keep("shrink", with.Shrink && !without.Shrink && !c.Shrink)
+	// Only the node's operator knows whether its backups cover a second volume.
+	keep("strategy", !without.StrategySet && without.Strategy == trend.Modify && with.Strategy != trend.Modify)
+	// Without its mount, a node would write to its root disk.
+	keep("max_size", unmade && with.MaxSize < without.MaxSize)
+	keep("max_volumes", unmade && with.MaxVolumes != without.MaxVolumes)
 	return limits
 }
 
@@ -161,6 +170,7 @@ func Under(p api.Policy, consent Consent, path string, reported []api.Setting) (
 	}
 	r := newResolver(builtIn("", Facts{}))
 	r.apply(api.FromBuiltIn, layers[api.FromBuiltIn])
+	r.mount.StrategySet = false
 	s.Defaults, s.Mounts = layers[api.FromDefaults], map[string]Layer{path: layers[api.FromEntry]}
-	return s.resolve(r, path, layers[api.FromFlag], len(layers[api.FromLayout]) > 0)
+	return s.resolve(r, path, layers[api.FromFlag], Facts{Plain: len(layers[api.FromLayout]) > 0})
 }

@@ -40,7 +40,10 @@ func drawMount(t *rapid.T) drawnMount {
 	path := rapid.SampledFrom([]string{"/data", "/"}).Draw(t, "path")
 	consent := Consent{true, rapid.SampledFrom([]int64{0, 100 * api.GiB, 16 * api.TiB}).Draw(t, "cap"), rapid.Bool().Draw(t, "may shrink")}
 	s := &Settings{Server: Server{Policy: consent}, Defaults: drawLayer(t, "defaults"), Mounts: map[string]Layer{path: drawLayer(t, "entry")}}
-	facts := Facts{rapid.Bool().Draw(t, "plain"), rapid.Bool().Draw(t, "one volume"), rapid.Bool().Draw(t, "kubelet"), 300*api.GiB + 512}
+	facts := Facts{
+		Plain: rapid.Bool().Draw(t, "plain"), OneVolume: rapid.Bool().Draw(t, "one volume"),
+		Kubelet: rapid.Bool().Draw(t, "kubelet"), FirstSize: 300*api.GiB + 512,
+	}
 	return drawnMount{s, path, drawLayer(t, "flags"), facts}
 }
 
@@ -60,6 +63,10 @@ func TestAPolicyStaysWithinTheNodesConsent(t *testing.T) {
 		with, _ := d.under(t, p)
 		if c := d.Server.Policy; c.MaxSize > 0 && with.MaxSize > max(c.MaxSize, without.MaxSize) || with.Shrink && !without.Shrink && !c.Shrink {
 			t.Fatalf("%+v went from %+v to %+v", c, without, with)
+		}
+		if (without.Policy.Fixed || without.Policy.Trend) && !with.Policy.Fixed && !with.Policy.Trend ||
+			with.StrategySet != without.StrategySet || d.facts.OneVolume && !without.StrategySet && with.Strategy != without.Strategy {
+			t.Fatalf("it went from %+v to %+v", without, with)
 		}
 		d.Server.Policy.Accept = false
 		refusing, _ := d.under(t, p)

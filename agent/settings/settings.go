@@ -49,7 +49,7 @@ type Mount struct {
 	Policy   trend.Policy
 	MaxSize  int64
 	Strategy trend.Strategy
-	// StrategySet means that the operator chose it.
+	// StrategySet means that the node's operator chose it, and no central policy.
 	StrategySet bool
 	// ModifyAdopted allows growth in place of volumes that Highwater did not make.
 	ModifyAdopted bool

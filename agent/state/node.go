@@ -36,8 +36,11 @@ type OverBudget struct {
 	Heard time.Time `json:"heard"`
 }
 
-// Binds says whether the triggers may not buy.
-func (b OverBudget) Binds() bool { return b.Name != "" && Age(b.Heard) < api.EnforcementLapse }
+// Binds says whether the triggers may not buy. After a clock step backwards they may, until the server speaks again.
+func (b OverBudget) Binds() bool {
+	age := time.Since(b.Heard)
+	return b.Name != "" && age >= 0 && age < api.EnforcementLapse
+}
 
 // Origin says how a mount came to be watched.
 type Origin string
@@ -164,6 +167,7 @@ func (m *Mount) MayLeak() bool { return len(m.Purchases) > 0 || len(m.Terminatio
 // and that the image does not have, starts afresh.
 func (n *Node) ResetForClone(creates func(path string) bool) {
 	n.Changes, n.Refused, n.Kept = nil, nil, nil
+	n.Policy, n.OverBudget = api.Policy{}, OverBudget{} // it may be in another cluster
 	for path, m := range n.Mounts {
 		if creates(path) && (m.UUID == "" || m.Forgotten && m.Origin == Made) {
 			n.Mounts[path] = &Mount{Origin: Listed}

@@ -87,7 +87,7 @@ func (b *Backups) Guard(g lvm.Group, members []ebs.Volume) string {
 
 // Guards says whether Guard depends on EC2's answer.
 func (b *Backups) Guards(g lvm.Group, members []ebs.Volume) bool {
-	return !b.Settings().StrategySet && b.Settings().Strategy == trend.Auto && b.Lone(g, members)
+	return !b.Settings().StrategySet && b.Settings().Strategy != trend.Modify && b.Lone(g, members)
 }
 
 // ReportRisk says why a mount stays on one volume, or that its snapshots no longer restore it. It makes no call.

@@ -34,9 +34,12 @@ type Enlarger struct{ Eligibility }
 // Ready says which strategy is open to a growth, and which sets of stripes EC2 would enlarge now. Each has its smallest volume first.
 // spec is that of a new volume. unknown is set if a volume was left out because EC2 did not say whether it is ready.
 func (e *Enlarger) Ready(
-	ctx context.Context, job state.Job, g lvm.Group, members []ebs.Volume, stripes int, spec ebs.Spec,
+	ctx context.Context, job state.Job, g lvm.Group, members []ebs.Volume, stripes int, spec ebs.Spec, guarded bool,
 ) (strategy trend.Strategy, ready [][]ebs.Volume, unknown error) {
 	strategy, node := e.Settings().Strategy, e.Node.Record.Get()
+	if guarded && strategy == trend.Attach { // which is a central policy's, and yields to the backups
+		strategy = trend.Auto
+	}
 	pause := afterRefusal
 	if strategy == trend.Modify {
 		pause = afterFailure

@@ -22,7 +22,7 @@ func (s *Snapshot) Overview(ctx context.Context, cluster string, from, to time.T
 	if o.FixedMonthlyCost, err = s.FixedCost(ctx, cluster); err != nil {
 		return o, err
 	}
-	growth, err := f.store.GrowthIn(ctx, scope, from, to)
+	growth, err := f.store.Growth(ctx, scope, from, to)
 	if err != nil {
 		return o, err
 	}

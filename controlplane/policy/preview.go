@@ -53,7 +53,7 @@ func preview(s *fleet.Snapshot, before, next api.Policy, prices ebs.Prices) api.
 			overridden.add(m.Path, e.overridden, node.Name)
 			if i := slices.IndexFunc(stored.Readings, func(r store.Reading) bool { return r.Path == m.Path }); i >= 0 && e.changes != "" {
 				idle := m.Paused || stored.State.ObserveOnly || has.OverBudget != ""
-				e.addOutcome(&p, node.Name, mount{m, stored.Readings[i]}, idle, prices)
+				e.addOutcome(&p, node.Name, m, stored.Readings[i], idle, prices)
 			}
 		}
 	}
@@ -81,7 +81,8 @@ func effectOn(m api.Mount, consent settings.Consent, before, next api.Policy) (e
 	return e
 }
 
-func (e effect) addOutcome(p *api.Preview, node string, m mount, idle bool, prices ebs.Prices) {
+func (e effect) addOutcome(p *api.Preview, node string, reported api.Mount, r store.Reading, idle bool, prices ebs.Prices) {
+	m := mount{reported, r, e.before.Strategy == trend.Modify}
 	if m.canGrow(e.before) && !m.canGrow(e.after) {
 		p.Stopped++
 	}
@@ -103,6 +104,8 @@ func (e effect) addOutcome(p *api.Preview, node string, m mount, idle bool, pric
 type mount struct {
 	api.Mount
 	reading store.Reading
+	// inPlace means that it grows only in place, and so must have leave to enlarge volumes that are not ours.
+	inPlace bool
 }
 
 // spec is that of its newest volume, which a new one takes after.
@@ -121,7 +124,7 @@ func (m mount) room(s settings.Mount) trend.Room {
 		Strategy: s.Strategy, Rate: m.reading.Rate, MeanRate: m.reading.Rate, CanShrink: m.Spare != nil && m.Spare.Blocked == "",
 	}
 	for _, v := range m.Volumes {
-		if described.Paid += int64(v.GiB) * api.GiB; v.Ours || m.VG == "" {
+		if described.Paid += int64(v.GiB) * api.GiB; v.Ours || m.inPlace {
 			ready, _ := plan.Enlargeable(ebs.Volume{GiB: v.GiB, Spec: m.spec()}, nil)
 			described.Ready = append(described.Ready, ready)
 		}
@@ -132,7 +135,7 @@ func (m mount) room(s settings.Mount) trend.Room {
 
 func (m mount) canGrow(s settings.Mount) bool {
 	_, err := m.room(s).Exactly(1)
-	return err == nil && (s.Policy.Fixed || s.Policy.Trend)
+	return err == nil
 }
 
 // purchase is what a trigger would buy now, if anything.

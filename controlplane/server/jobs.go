@@ -97,7 +97,7 @@ func (s *Server) alert(_ context.Context, lease *store.Lease) (step, error) {
 		if err != nil {
 			return err
 		}
-		grown, err := lease.Growth(ctx, "", now.Time.Add(-24*time.Hour), now.Time)
+		grown, err := lease.Growth(ctx, nil, now.Time.Add(-24*time.Hour), now.Time)
 		if err != nil {
 			return err
 		}

@@ -42,6 +42,9 @@ func (r *reader) read(node *yaml.Node, into reflect.Value, key string) (err erro
 		node = node.Alias
 	}
 	if yamlfile.IsEmpty(node) {
+		if into.Kind() == reflect.Slice { // a list whose last entry was commented out must not fall back to a wider default
+			into.SetZero()
+		}
 		return nil
 	}
 	if r.values++; r.values > maxValues {

@@ -137,6 +137,7 @@ func (s *Settings) Validate() error {
 		within("retention.silent_nodes", s.Retention.SilentNodes, max(time.Hour, 2*s.Silence()), 3650*day),
 		within("retention.audit", s.Retention.Audit, day, 3650*day),
 		s.checkFixedSize(), s.Prices.Validate(), s.Alerts.Validate(), s.Orphans.Validate(), s.Warehouses.Validate(), s.Enrolment.Validate(),
+		s.Enrolment.CheckAddress(s.PublicURL),
 	)
 }
 

@@ -160,3 +160,10 @@ func TestTheManualsExamplesLoadAndItHasEveryKey(t *testing.T) {
 	}
 	check(reflect.TypeFor[Settings]())
 }
+
+func TestAGroupWhoseClustersAreCommentedOutIsRefused(t *testing.T) {
+	_, err := Parse([]byte(withSignIn + "    - name: x\n      role: admin\n      clusters:\n      #  - etl\n"))
+	if err == nil || !strings.Contains(err.Error(), "it is empty") {
+		t.Errorf("got %v", err)
+	}
+}

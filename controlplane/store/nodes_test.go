@@ -186,7 +186,7 @@ func replicas(w *world) {
 		w.equal(n, w.node(n.ID))
 	}
 	w.equal(w.rows("events"), nodes*rounds)
-	w.equal(must(follower.Growth(w.Context(), "", w.ago(day), w.now())), Growth{Bytes: nodes * rounds, Count: nodes * rounds})
+	w.equal(must(follower.Growth(w.Context(), nil, w.ago(day), w.now())), Growth{Bytes: nodes * rounds, Count: nodes * rounds})
 	w.equal(w.fleet("", 0), []float64{nodes * rounds})
 }
 

@@ -40,17 +40,17 @@ func events(w *world) {
 		w.equal(strings.Join(got, " "), want)
 	}
 	w.is(errorOf(s.Events(ctx, EventQuery{Before: "1.2x"})), ErrInvalid)
-	w.equal(must(s.Growth(ctx, "", w.ago(7*day), w.now())), Growth{Bytes: 6 * gib, Count: 4})
-	w.equal(must(s.Growth(ctx, "etl", w.ago(day), w.now())), Growth{Bytes: gib, Count: 1})
-	w.equal(must(s.GrowthIn(ctx, api.Scope{"etl", "trino"}, w.ago(7*day), w.now())), Growth{Bytes: 6 * gib, Count: 4})
-	w.equal(must(s.Growth(ctx, "", w.ago(59*time.Minute), w.now())), Growth{})
+	w.equal(must(s.Growth(ctx, nil, w.ago(7*day), w.now())), Growth{Bytes: 6 * gib, Count: 4})
+	w.equal(must(s.Growth(ctx, api.Scope{"etl"}, w.ago(day), w.now())), Growth{Bytes: gib, Count: 1})
+	w.equal(must(s.Growth(ctx, api.Scope{"etl", "trino"}, w.ago(7*day), w.now())), Growth{Bytes: 6 * gib, Count: 4})
+	w.equal(must(s.Growth(ctx, nil, w.ago(59*time.Minute), w.now())), Growth{})
 	w.ok(s.DeleteNode(ctx, a, ""))
 	w.equal(must(s.Events(ctx, EventQuery{NodeID: a})).Events[2], api.FleetEvent{NodeID: a, Node: "a", Cluster: "etl", Event: sent[0]})
 
 	again := w.join("a", "etl")
 	w.report(again, api.Report{Digest: "d", Events: sent})
 	w.equal([]int{w.rows("events"), len(must(s.Events(ctx, EventQuery{NodeID: again})).Events)}, []int{6, 3})
-	w.equal(must(s.Growth(ctx, "", w.ago(7*day), w.now())), Growth{Bytes: 6 * gib, Count: 4})
+	w.equal(must(s.Growth(ctx, nil, w.ago(7*day), w.now())), Growth{Bytes: 6 * gib, Count: 4})
 }
 
 func (w *world) order(node string) api.FleetCommand {

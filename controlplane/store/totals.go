@@ -213,14 +213,9 @@ func (s *Store) FleetSeries(ctx context.Context, scope api.Scope, from, to time.
 	return f.Series, nil
 }
 
-// Growth is GrowthIn for one cluster, or with an empty name for all nodes.
-func (s *Store) Growth(ctx context.Context, cluster string, from, to time.Time) (Growth, error) {
-	return s.GrowthIn(ctx, api.Scope(nil).Only(cluster), from, to)
-}
-
-// GrowthIn totals the growths and the shrinks of a scope. It is cheap for any range,
+// Growth totals the growths and the shrinks of a scope. It is cheap for any range,
 // whose ends it rounds outward to the resolution that history has there.
-func (s *Store) GrowthIn(ctx context.Context, scope api.Scope, from, to time.Time) (Growth, error) {
+func (s *Store) Growth(ctx context.Context, scope api.Scope, from, to time.Time) (Growth, error) {
 	return call(ctx, s, single, func(t tx) (Growth, error) {
 		return one(t, "total", func(r row) (g Growth, err error) {
 			var grown, shrunk float64

@@ -72,7 +72,7 @@ func readEverything(w *world) map[string]any {
 	from, to := w.ago(7*day), w.now()
 	all["fleet"] = []any{
 		len(must(s.Feed().Next(ctx)).Changed), must(s.FleetSeries(ctx, nil, from, to)), must(s.FleetSeries(ctx, api.Scope{"etl"}, from, to)),
-		must(s.Growth(ctx, "", from, to)), must(s.Peaks(ctx))[Place{"etl", "/data"}].Size, must(s.Events(ctx, EventQuery{})),
+		must(s.Growth(ctx, nil, from, to)), must(s.Peaks(ctx))[Place{"etl", "/data"}].Size, must(s.Events(ctx, EventQuery{})),
 	}
 	all["access"] = []any{
 		must(s.Tokens(ctx)), must(s.TokenBySecret(ctx, secrets.Token)), must(s.Session(ctx, secrets.Session)), must(s.AuditLog(ctx, "", 0)),
