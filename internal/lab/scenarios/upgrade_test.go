@@ -3,12 +3,14 @@
 package scenarios
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"highwater/internal/api"
+	"highwater/internal/lab/central"
 	"highwater/internal/lab/fakeaws"
 	"highwater/internal/lab/guest"
 	"highwater/internal/lab/labtest"
@@ -27,15 +29,46 @@ func serveEarlierRelease(t *testing.T) (url string) {
 	return serve(t, dir)
 }
 
-func TestUpgradeFromAnEarlierReleaseDuringAGrowth(t *testing.T) {
+const releasedFiles = `/usr/bin/highwater-agent /usr/bin/agentctl /usr/lib/systemd/system/highwater-agent.service`
+
+// startEarlierRelease leaves the present release's files in /root/new.
+func startEarlierRelease(t *testing.T) node {
 	earlier := serveEarlierRelease(t)
 	n := start(t, labtest.Release(guest.Bookworm), labtest.AgentStopped(), labtest.NVMe(), attaching()) // it did not work on Debian 13
-	const files = `/usr/bin/highwater-agent /usr/bin/agentctl /usr/lib/systemd/system/highwater-agent.service`
-	n.Sh(`mkdir /root/new; cp -p `+files+` /root/new
+	n.Sh(`mkdir /root/new; cp -p `+releasedFiles+` /root/new
 		for program in highwater-agent agentctl; do curl -fsSo "/usr/bin/$program" "$1/bin/$program"; done
 		curl -fsSo /usr/lib/systemd/system/highwater-agent.service "$1/systemd/highwater-agent.service"
 		if cmp -s /usr/bin/highwater-agent /root/new/highwater-agent; then exit 1; fi
 		systemctl daemon-reload; systemctl enable --now highwater-agent`, earlier)
+	return n
+}
+
+func TestAnEarlierAgentWorksWithThisServer(t *testing.T) {
+	n := startEarlierRelease(t)
+	server, err := central.Start(t.Context(), os.Getenv("HIGHWATER_LAB_BIN"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	n.ctl("init", "/data", "--size", "40GiB")
+	if err := server.Join(t.Context(), n.Node.Node, "earlier"); err != nil {
+		t.Fatal(err)
+	}
+	f := fleet{n, server}
+	f.awaitListing("the node reports", "39.9 GiB", "nodes")
+	f.expect(api.RoleAdmin, 0, "grew from", "expand", "earlier", "--by", "5GiB")
+	f.expect(api.RoleViewer, 0, "expand by 5 GiB", "events", "earlier")
+
+	n.Sh(`mv /root/new/agentctl /usr/bin`)
+	f.expect(api.RoleAdmin, 0, "1 of 1 node would not take it", "policy", "set", "--cluster", "lab", "max_size=1TiB")
+	f.expect(api.RoleAdmin, 0, "earlier", "pause", "--cluster", "lab")
+	if m := n.mount("/data"); !m.Paused || m.MaxBytes != 8*api.TiB {
+		t.Errorf("%+v", m)
+	}
+}
+
+func TestUpgradeFromAnEarlierReleaseDuringAGrowth(t *testing.T) {
+	n := startEarlierRelease(t)
 	n.installShims()
 	n.ctl("init", "/data", "--size", "40GiB")
 	n.awaitCalm()
@@ -59,7 +92,7 @@ func TestUpgradeFromAnEarlierReleaseDuringAGrowth(t *testing.T) {
 		t.Fatalf("not in the middle of a growth: the size went from %d to %d, and %d volumes were made", before, size, made)
 	}
 
-	n.Sh(`for file in `+files+`; do mv "/root/new/${file##*/}" "$file"; done
+	n.Sh(`for file in `+releasedFiles+`; do mv "/root/new/${file##*/}" "$file"; done
 		rm "$1"; sync; systemctl daemon-reload; systemctl start highwater-agent`, noRestart)
 	growth := n.awaitGrowth("/data", 1)
 	n.awaitCalm()
