@@ -14,12 +14,13 @@ import (
 
 const kubernetesIndex = "{group}"
 
-// KubernetesSettings name the StatefulSets of each group. In a name, {group} stands for the group's index.
+// KubernetesSettings name one Deployment for all groups, or the StatefulSets of each, where {group} stands for its index.
 type KubernetesSettings struct {
 	// Kubeconfig is a file. Without one, the server must run in a pod, and uses that pod's service account.
 	Kubeconfig string `yaml:"kubeconfig"`
 	Context    string `yaml:"context"`
 	Namespace  string `yaml:"namespace"`
+	Deployment string `yaml:"deployment"`
 	Executors  string `yaml:"executors"`
 	// Coordinators is optional. It runs CoordinatorsPerGroup pods, or one if that is not set.
 	Coordinators         string `yaml:"coordinators"`
@@ -37,9 +38,14 @@ func (s KubernetesSettings) Validate() error {
 	}
 	switch {
 	case !label.MatchString(s.Namespace):
-		return errors.New("namespace takes the StatefulSets' namespace, in lower case")
-	case !pattern(s.Executors):
-		return errors.New("executors takes a StatefulSet's name in lower case, with {group} for the group's index, such as trino-worker-{group}")
+		return errors.New("namespace takes the workers' namespace, in lower case")
+	case s.Deployment != "" && s.Executors+s.Coordinators != "":
+		return errors.New("deployment holds every group: remove executors and coordinators, which name StatefulSets")
+	case s.Deployment != "" && !regexp.MustCompile(`^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$`).MatchString(s.Deployment):
+		return errors.New("deployment takes a Deployment's name in lower case, with no {group}, such as trino-worker")
+	case s.Deployment == "" && !pattern(s.Executors):
+		return errors.New("executors takes a StatefulSet's name in lower case, with {group} for the group's index, " +
+			"such as trino-worker-{group}; for one Deployment, set deployment instead")
 	case s.Coordinators != "" && (!pattern(s.Coordinators) || s.Coordinators == s.Executors):
 		return errors.New(
 			"coordinators takes another StatefulSet's name in lower case, with {group} for the group's index, such as coordinator-{group}")
@@ -82,11 +88,15 @@ func newKubernetes(s KubernetesSettings, shape Shape) (Target, error) {
 	if err != nil {
 		return nil, err
 	}
+	longestQuery := cmp.Or(s.LongestQuery, 24*time.Hour)
+	if s.Deployment != "" {
+		return &deployment{api: api, name: s.Deployment, shape: shape, longestQuery: longestQuery}, nil
+	}
 	parts := []kubernetesPart{{s.Executors, shape.Executors, false}}
 	if s.Coordinators != "" {
 		parts = append(parts, kubernetesPart{s.Coordinators, cmp.Or(s.CoordinatorsPerGroup, 1), true})
 	}
-	return &kubernetes{api, parts, shape.MaxGroups, cmp.Or(s.LongestQuery, 24*time.Hour)}, nil
+	return &kubernetes{api, parts, shape.MaxGroups, longestQuery}, nil
 }
 
 // Start never lowers a count: Kubernetes would end the last pods, busy or not.
@@ -107,8 +117,7 @@ func (k *kubernetes) Start(ctx context.Context, index int) error {
 func (k *kubernetes) Stop(ctx context.Context, index int) error {
 	for i := len(k.parts) - 1; i >= 0; i-- {
 		name := k.parts[i].name(index)
-		err := k.api.scale(ctx, name, 0)
-		if refusal, ok := errors.AsType[*kubernetesError](err); err != nil && (!ok || refusal.code != http.StatusNotFound) {
+		if err := k.api.scale(ctx, name, 0); err != nil && !refusedWith(err, http.StatusNotFound) {
 			return fmt.Errorf("stop %s: %w", name, err)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,18 +16,21 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// kubernetesAPI makes the four requests that the shipped Role allows. It declares the few fields that it reads,
+// kubernetesAPI makes the requests that the shipped Roles allow. It declares the few fields that it reads,
 // since the typed client would add minutes to a build.
 type kubernetesAPI struct {
-	http       *http.Client
-	sets, pods string
+	http *http.Client
+	// The rest are the addresses of collections in the namespace.
+	sets, deployments, pods, autoscalers, scaledObjects string
 }
 
 type kubernetesMeta struct {
-	Name        string
-	Namespace   string
-	Generation  int64
-	Annotations map[string]string
+	Name                string
+	Namespace           string
+	Generation          int64
+	Labels, Annotations map[string]string
+	ResourceVersion     string
+	CreationTimestamp   time.Time
 	// DeletionTimestamp is when the pod's grace period runs out.
 	DeletionTimestamp time.Time
 	OwnerReferences   []struct{ Kind, Name string }
@@ -46,24 +50,6 @@ type kubernetesSet struct {
 	}
 }
 
-type kubernetesPod struct {
-	Metadata kubernetesMeta
-	Spec     struct {
-		Subdomain, NodeName           string
-		TerminationGracePeriodSeconds int64
-		Containers                    []struct{ Lifecycle struct{ PreStop *struct{} } }
-	}
-	Status struct {
-		PodIPs                                   []struct{ IP string }
-		Conditions                               []struct{ Type, Status, Message string }
-		InitContainerStatuses, ContainerStatuses []struct {
-			State struct {
-				Waiting struct{ Reason, Message string }
-			}
-		}
-	}
-}
-
 type kubernetesError struct {
 	code    int
 	message string
@@ -72,9 +58,14 @@ type kubernetesError struct {
 func (e *kubernetesError) Error() string {
 	text := strings.TrimSuffix(fmt.Sprintf("%d %s: %.300s", e.code, http.StatusText(e.code), e.message), ": ")
 	if e.code == http.StatusForbidden {
-		text += ": compare the account's Role with packaging/kubernetes/rbac.yaml"
+		text += ": compare the account's Role with rbac.yaml, or deployment-rbac.yaml for a Deployment, in packaging/kubernetes"
 	}
 	return text
+}
+
+func refusedWith(err error, code int) bool {
+	refusal, ok := errors.AsType[*kubernetesError](err)
+	return ok && refusal.code == code
 }
 
 func kubernetesConfig(s KubernetesSettings) (*rest.Config, error) {
@@ -111,10 +102,16 @@ func newKubernetesAPI(s KubernetesSettings) (*kubernetesAPI, error) {
 	if err != nil {
 		return nil, err
 	}
+	at := func(group, resource string) string {
+		return base.JoinPath(group, "namespaces", s.Namespace, resource).String()
+	}
 	return &kubernetesAPI{
-		http: client,
-		sets: base.JoinPath("apis/apps/v1/namespaces", s.Namespace, "statefulsets").String(),
-		pods: base.JoinPath("api/v1/namespaces", s.Namespace, "pods").String(),
+		http:          client,
+		sets:          at("apis/apps/v1", "statefulsets"),
+		deployments:   at("apis/apps/v1", "deployments"),
+		pods:          at("api/v1", "pods"),
+		autoscalers:   at("apis/autoscaling/v2", "horizontalpodautoscalers"),
+		scaledObjects: at("apis/keda.sh/v1alpha1", "scaledobjects"),
 	}, nil
 }
 
@@ -124,23 +121,43 @@ func (a *kubernetesAPI) listSets(ctx context.Context) ([]kubernetesSet, error) {
 	return list.Items, err
 }
 
-// listPods goes by the owner as well as the labels, which two sets may share.
-func (a *kubernetesAPI) listPods(ctx context.Context, set kubernetesSet) ([]kubernetesPod, error) {
+// listPods goes by the owner as well as the labels, which two workloads may share.
+func (a *kubernetesAPI) listPods(ctx context.Context, selector map[string]string, kind, name string) ([]kubernetesPod, error) {
 	var labels []string
-	for key, value := range set.Spec.Selector.MatchLabels {
+	for key, value := range selector {
 		labels = append(labels, key+"="+value)
 	}
 	var list struct{ Items []kubernetesPod }
 	err := a.call(ctx, http.MethodGet, a.pods+"?labelSelector="+url.QueryEscape(strings.Join(labels, ",")), "", "PodList", &list)
-	var pods []kubernetesPod
-	for _, pod := range list.Items {
-		for _, owner := range pod.Metadata.OwnerReferences {
-			if owner.Kind == "StatefulSet" && owner.Name == set.Metadata.Name {
-				pods = append(pods, pod)
-			}
-		}
+	return slices.DeleteFunc(list.Items, func(p kubernetesPod) bool { return !p.ownedBy(kind, name) }), err
+}
+
+// annotate sets a pod's annotation, or removes it if the value is nil.
+func (a *kubernetesAPI) annotate(ctx context.Context, pod kubernetesPod, key string, value any) error {
+	patch := object{"metadata": object{"annotations": object{key: value}}}
+	if err := a.patch(ctx, a.pods+"/"+pod.Metadata.Name, "Pod", patch); err != nil && !refusedWith(err, http.StatusNotFound) {
+		return fmt.Errorf("annotate pod %s: %w", pod.Metadata.Name, err)
 	}
-	return pods, err
+	return nil
+}
+
+// deletePod leaves the pod its own grace period.
+func (a *kubernetesAPI) deletePod(ctx context.Context, pod kubernetesPod) error {
+	err := a.call(ctx, http.MethodDelete, a.pods+"/"+pod.Metadata.Name, "", "Pod", &struct{}{})
+	if err != nil && !refusedWith(err, http.StatusNotFound) {
+		return fmt.Errorf("delete pod %s: %w", pod.Metadata.Name, err)
+	}
+	return nil
+}
+
+type object = map[string]any
+
+func (a *kubernetesAPI) patch(ctx context.Context, address, kind string, patch object) error {
+	text, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	return a.call(ctx, http.MethodPatch, address, string(text), kind, &struct{}{})
 }
 
 func (a *kubernetesAPI) replicas(ctx context.Context, name string) (int, error) {
@@ -150,7 +167,7 @@ func (a *kubernetesAPI) replicas(ctx context.Context, name string) (int, error) 
 }
 
 func (a *kubernetesAPI) scale(ctx context.Context, name string, replicas int) error {
-	return a.call(ctx, http.MethodPatch, a.sets+"/"+name+"/scale", fmt.Sprintf(`{"spec":{"replicas":%d}}`, replicas), "Scale", &struct{}{})
+	return a.patch(ctx, a.sets+"/"+name+"/scale", "Scale", object{"spec": object{"replicas": replicas}})
 }
 
 // call insists on the answer's kind, so that a proxy's own JSON is not read as an empty list.

@@ -6,14 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
-	"time"
 
 	"highwater/internal/warehouse"
 )
-
-// kubernetesDrains on a pod is its author's word that the preStop hook waits for the pod's work. Many hooks only sleep.
-const kubernetesDrains = "highwater/prestop-drains"
 
 func (k *kubernetes) Groups(ctx context.Context) ([]warehouse.Supply, error) {
 	list, err := k.api.listSets(ctx)
@@ -56,19 +51,19 @@ func (s kubernetesSet) scaledToZero() bool {
 func (k *kubernetes) addPart(ctx context.Context, g *warehouse.Supply, part kubernetesPart, set kubernetesSet) (err error) {
 	var pods []kubernetesPod
 	if !set.scaledToZero() {
-		if pods, err = k.api.listPods(ctx, set); err != nil {
+		if pods, err = k.api.listPods(ctx, set.Spec.Selector.MatchLabels, "StatefulSet", set.Metadata.Name); err != nil {
 			return fmt.Errorf("list the pods of %s: %w", set.Metadata.Name, err)
 		}
 	}
 	// A pod keeps the hook that it was made with, whatever the template says now.
-	graceful, caveat := k.graceful(set.Spec.Template)
+	graceful, caveat := set.Spec.Template.graceful(k.longestQuery)
 	ready := 0
 	for _, pod := range pods {
 		member := pod.member(part.coordinator)
 		if g.Members = append(g.Members, member); member.Ready {
 			ready++
 		}
-		ok, why := k.graceful(pod)
+		ok, why := pod.graceful(k.longestQuery)
 		graceful, caveat, g.Trouble = graceful && ok, cmp.Or(caveat, why), cmp.Or(g.Trouble, pod.trouble())
 	}
 	if len(pods) < set.Spec.Replicas && set.Spec.PodManagementPolicy == "Parallel" {
@@ -83,61 +78,4 @@ func (k *kubernetes) addPart(ctx context.Context, g *warehouse.Supply, part kube
 	g.Ready = g.Ready && g.Whole && ready >= part.replicas
 	g.Graceful, g.Trouble = g.Graceful && graceful, cmp.Or(g.Trouble, caveat)
 	return nil
-}
-
-// graceful says whether a pod outlives its queries when it is deleted, and why not if it claims to.
-func (k *kubernetes) graceful(pod kubernetesPod) (ok bool, whyNot string) {
-	hooked := false
-	for _, c := range pod.Spec.Containers {
-		hooked = hooked || c.Lifecycle.PreStop != nil
-	}
-	switch grace := pod.Spec.TerminationGracePeriodSeconds; {
-	case !strings.EqualFold(pod.Metadata.Annotations[kubernetesDrains], "true"):
-		return false, ""
-	case !hooked:
-		return false, "its pods are marked " + kubernetesDrains + ", but have no preStop hook"
-	case float64(grace) < k.longestQuery.Seconds():
-		return false, fmt.Sprintf("its preStop hook is not relied on: terminationGracePeriodSeconds is %d, and longest_query is %s",
-			grace, k.longestQuery)
-	}
-	return true, ""
-}
-
-func (p kubernetesPod) member(coordinator bool) warehouse.Member {
-	m := warehouse.Member{Name: p.Metadata.Name, Coordinator: coordinator}
-	for _, address := range p.Status.PodIPs {
-		m.Hosts = append(m.Hosts, address.IP)
-	}
-	if len(m.Hosts) > 0 {
-		m.Hosts = append(m.Hosts, m.Name)
-		if p.Spec.Subdomain != "" {
-			service := m.Name + "." + p.Spec.Subdomain + "." + p.Metadata.Namespace + ".svc"
-			m.Hosts = append(m.Hosts, service, service+".cluster.local")
-		}
-		if p.Spec.NodeName != "" { // which leads to the node's disks
-			m.Hosts = append(m.Hosts, p.Spec.NodeName)
-		}
-	}
-	for _, c := range p.Status.Conditions {
-		// A pod that is ending still passes its probe.
-		m.Ready = m.Ready || c.Type == "Ready" && c.Status == "True" && p.Metadata.DeletionTimestamp.IsZero()
-	}
-	return m
-}
-
-func (p kubernetesPod) trouble() string {
-	if end := p.Metadata.DeletionTimestamp; !end.IsZero() {
-		return fmt.Sprintf("pod %s is ending, and Kubernetes kills it at %s", p.Metadata.Name, end.UTC().Format(time.RFC3339))
-	}
-	for _, c := range p.Status.Conditions {
-		if c.Type == "PodScheduled" && c.Status == "False" {
-			return fmt.Sprintf("pod %s has no node: %.300s", p.Metadata.Name, c.Message)
-		}
-	}
-	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
-		if w := c.State.Waiting; w.Reason != "" && w.Reason != "ContainerCreating" && w.Reason != "PodInitializing" {
-			return strings.TrimSuffix(fmt.Sprintf("pod %s is in %s: %.300s", p.Metadata.Name, w.Reason, w.Message), ": ")
-		}
-	}
-	return ""
 }

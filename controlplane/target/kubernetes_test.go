@@ -173,12 +173,14 @@ func TestKubernetesSaysWhyAGroupDoesNotStart(t *testing.T) {
 func TestKubernetesSettingsNameTheFault(t *testing.T) {
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
 	for want, s := range map[string]KubernetesSettings{
-		"namespace takes":             {Namespace: "../bi", Executors: "w-{group}"},
-		"executors takes":             {Namespace: "bi", Executors: "workers"},
-		"coordinators takes":          {Namespace: "bi", Executors: "w-{group}", Coordinators: "w-{group}"},
-		"coordinators_per_group take": {Namespace: "bi", Executors: "w-{group}", CoordinatorsPerGroup: 2},
-		"kubeconfig is needed":        {Namespace: "bi", Executors: "w-{group}"},
-		"kubeconfig: ":                {Namespace: "bi", Executors: "w-{group}", Kubeconfig: kubeconfigWith(t, "")},
+		"namespace takes":              {Namespace: "../bi", Executors: "w-{group}"},
+		"executors takes":              {Namespace: "bi", Executors: "workers"},
+		"coordinators takes":           {Namespace: "bi", Executors: "w-{group}", Coordinators: "w-{group}"},
+		"coordinators_per_group take":  {Namespace: "bi", Executors: "w-{group}", CoordinatorsPerGroup: 2},
+		"deployment takes":             {Namespace: "bi", Deployment: "w-{group}"},
+		"deployment holds every group": {Namespace: "bi", Deployment: "w", Executors: "w-{group}"},
+		"kubeconfig is needed":         {Namespace: "bi", Executors: "w-{group}"},
+		"kubeconfig: ":                 {Namespace: "bi", Executors: "w-{group}", Kubeconfig: kubeconfigWith(t, "")},
 	} {
 		if _, err := New(t.Context(), Settings{Kubernetes: &s}, Shape{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -43,7 +43,7 @@ func (s Settings) Kind() string {
 func (s Settings) Key(warehouse string) string {
 	switch k, a := s.Kubernetes, s.AutoScaling; {
 	case k != nil:
-		return fmt.Sprintf("%q", []string{k.Kubeconfig, k.Context, k.Namespace, k.Executors})
+		return fmt.Sprintf("%q", []string{k.Kubeconfig, k.Context, k.Namespace, k.Executors + k.Deployment})
 	case a != nil && a.Name != "":
 		return a.Region + " " + strings.ReplaceAll(a.Name, "{warehouse}", warehouse)
 	}
