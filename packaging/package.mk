@@ -8,10 +8,13 @@ PREFIX = /usr/local
 COMMIT ?= $(shell test -e .git && git describe --always --abbrev=12 --exclude '*' --dirty=-modified || echo unknown)
 LDFLAGS += -X highwater/internal/release.commit=$(COMMIT)
 
-.PHONY: package install test-packages
+.PHONY: package image install test-packages
 
 package: $(if $(filter server,$(PACKAGES)),assets) ## Build deb, rpm and tarballs into dist/; ARCHES=, FORMATS= and PACKAGES= pick fewer
 	@LDFLAGS='$(LDFLAGS)' VERSION='$(VERSION)' ARCHES='$(ARCHES)' FORMATS='$(FORMATS)' PACKAGES='$(PACKAGES)' packaging/package.sh '$(DIST)'
+
+image: assets ## Build the server's container image into dist/, with no Docker; ARCHES= picks fewer
+	@LDFLAGS='$(LDFLAGS)' VERSION='$(VERSION)' ARCHES='$(ARCHES)' packaging/image.sh '$(DIST)'
 
 # Under sudo there is seldom a Go on the PATH, and root should not own the build, so what is built is installed.
 install: $(if $(and $(SUDO_USER),$(wildcard bin/agentctl)),,build) ## Install into PREFIX (/usr/local), under DESTDIR if given

@@ -49,6 +49,6 @@ put "share/highwater/$package.yaml" cat "packaging/settings/$package.yaml"
 # The same places as in the checkout, so that the manual's links hold.
 mkdir -p "$root/share/doc/$doc"
 find ./*.md LICENSE openapi.json docs packaging/cloud-init packaging/cloudformation packaging/iam packaging/kubernetes packaging/prometheus \
-	packaging/grafana packaging/terraform -name '.terraform*' -prune -o -type f ! -name '*.go' ! -name '*.tfstate*' ! -name '*.tfvars' -print >"$work/list"
+	packaging/grafana packaging/helm packaging/terraform -name '.terraform*' -prune -o -type f ! -name '*.go' ! -name '*.tfstate*' ! -name '*.tfvars' -print >"$work/list"
 tar -cf "$work/doc.tar" --mode=u=rw,go=r -T "$work/list"
 tar -xf "$work/doc.tar" --no-same-owner -C "$root/share/doc/$doc"
