@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what `make test-engines` runs, unless it is there: Trino, Kubernetes' control plane, etcd, Prometheus, moto and OpenTofu
+# Installs what `make test-engines` runs, unless it is there: Trino, Kubernetes' control plane, etcd, Helm, Prometheus, moto and OpenTofu
 # from conda-forge, which take about 4 GB in the user's cache folder, and the aws CLI, promtool and cloud-init from Debian.
 set -eu
 
@@ -23,6 +23,7 @@ provide() {
 
 provide trino trino-server=434
 provide kubernetes kubernetes-server=1.34.3 etcd=3.4.16
+provide helm kubernetes-helm=4.2.0
 provide prometheus prometheus=2.34.0
 provide moto moto=5.1.22
 provide opentofu opentofu=1.11.5 terraform-provider-aws=6.46.0

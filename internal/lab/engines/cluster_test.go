@@ -13,6 +13,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -23,16 +24,18 @@ import (
 )
 
 const (
-	core = "/api/v1/namespaces/trino/"
-	sets = "/apis/apps/v1/namespaces/trino/statefulsets/"
+	core        = "/api/v1/namespaces/trino/"
+	sets        = "/apis/apps/v1/namespaces/trino/statefulsets/"
+	deployments = "/apis/apps/v1/namespaces/trino/deployments/"
 )
 
-// cluster is a real control plane, with the shipped RBAC and example in it. It has no nodes.
+// cluster is a real control plane, with the namespace trino in it. It has no nodes.
 type cluster struct {
-	t        *testing.T
-	dir, url string
-	http     *http.Client
-	// token is of the shipped service account, and kubeconfig is a file that uses it.
+	t           *testing.T
+	dir, url    string
+	http        *http.Client
+	controllers *process
+	// token is of the service account that the test has chosen, and kubeconfig is a file that uses it.
 	admin, token, kubeconfig string
 }
 
@@ -56,17 +59,62 @@ func newCluster(t *testing.T) *cluster {
 		}
 		return err == nil && c.call(http.MethodGet, "/readyz", "", nil) == nil
 	})
-	launch(t, c.dir, nil, installed(t, "kubernetes/bin/kube-controller-manager"), "--kubeconfig="+c.config("admin", c.admin),
-		"--controllers=statefulset", "--leader-elect=false", "--secure-port=0")
+	c.controllers = launch(t, c.dir, nil, installed(t, "kubernetes/bin/kube-controller-manager"), "--kubeconfig="+c.config("admin", c.admin),
+		"--controllers=statefulset,deployment,replicaset", "--leader-elect=false", "--secure-port=0")
 	check(t, c.call(http.MethodPost, "/api/v1/namespaces", "metadata: {name: trino}", nil))
-	for _, document := range append(shipped("rbac.yaml"), shipped("trino-workers.yaml")...) {
+	return c
+}
+
+// useAccount loads a shipped Role, and acts as its service account from then on.
+func (c *cluster) useAccount(file, name string) {
+	for _, document := range shipped(file) {
 		c.create(document)
 	}
+	c.token = c.tokenOf("trino", name)
+	c.kubeconfig = c.config(name, c.token)
+	await(c.t, "the Role to take effect", func() bool { _, err := c.as(c.token, http.MethodGet, core+"pods", "", nil); return err == nil })
+}
+
+func (c *cluster) tokenOf(namespace, account string) string {
 	var request struct{ Status struct{ Token string } }
-	check(t, c.call(http.MethodPost, core+"serviceaccounts/highwater/token", "spec: {}", &request))
-	c.token, c.kubeconfig = request.Status.Token, c.config("highwater", request.Status.Token)
-	await(t, "the Role to take effect", func() bool { _, err := c.as(c.token, http.MethodGet, sets, "", nil); return err == nil })
-	return c
+	check(c.t, c.call(http.MethodPost, "/api/v1/namespaces/"+namespace+"/serviceaccounts/"+account+"/token", "spec: {}", &request))
+	return request.Status.Token
+}
+
+// forbids checks requests, each a method and a path.
+func (c *cluster) forbids(t *testing.T, token string, requests ...string) {
+	t.Helper()
+	for _, request := range requests {
+		method, path, _ := strings.Cut(request, " ")
+		if status, _ := c.as(token, method, path, "{}", nil); status != http.StatusForbidden {
+			t.Errorf("%s gave %d", request, status)
+		}
+	}
+}
+
+// helm acts as the cluster's administrator.
+func (c *cluster) helm(args ...string) (string, error) {
+	cmd := exec.Command(installed(c.t, "helm/bin/helm"), args...)
+	cmd.Env = []string{"HOME=" + c.dir, "KUBECONFIG=" + filepath.Join(c.dir, "admin.yaml")}
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		err = fmt.Errorf("helm %s: %w: %s", args[0], err, out)
+	}
+	return string(out), err
+}
+
+// upgradeTrino installs or upgrades the stand-in for Trino's chart, with the shipped values.
+func (c *cluster) upgradeTrino(flags ...string) error {
+	_, err := c.helm(append([]string{
+		"upgrade", "--install", "trino", "testdata/trino", "--namespace", "trino", "-f", examples + "kubernetes/trino-values.yaml",
+	}, flags...)...)
+	return err
+}
+
+func (c *cluster) pods() []pod {
+	var list struct{ Items []pod }
+	must(0, c.call(http.MethodGet, core+"pods", "", &list))
+	return list.Items
 }
 
 func shipped(name string) []string {
@@ -122,13 +170,13 @@ func (c *cluster) as(token, method, path, body string, into any) (int, error) {
 	return response.StatusCode, err
 }
 
-// scale gives a StatefulSet's count, and how often that has been changed.
-func (c *cluster) scale(name string) (replicas, changes int) {
+// scale gives a workload's count, and how often that has been changed.
+func (c *cluster) scale(path string) (replicas, changes int) {
 	var set struct {
 		Metadata struct{ Generation int }
 		Spec     struct{ Replicas int }
 	}
-	must(0, c.call(http.MethodGet, sets+name, "", &set))
+	must(0, c.call(http.MethodGet, path, "", &set))
 	return set.Spec.Replicas, set.Metadata.Generation - 1
 }
 

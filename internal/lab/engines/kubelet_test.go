@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -16,27 +15,25 @@ import (
 	"time"
 )
 
-type execAction struct{ Exec struct{ Command []string } }
-
 type pod struct {
-	Metadata struct{ Name, UID, DeletionTimestamp string }
-	Spec     struct {
+	Metadata struct {
+		Name, UID, DeletionTimestamp string
+		Annotations                  map[string]string
+	}
+	Spec struct {
 		TerminationGracePeriodSeconds int
 		Volumes                       []struct{ ConfigMap struct{ Name string } }
 		Containers                    []struct {
-			Env []struct {
-				Name, Value string
-				ValueFrom   struct{ FieldRef struct{ FieldPath string } }
+			Lifecycle struct {
+				PreStop struct{ Exec struct{ Command []string } }
 			}
-			VolumeMounts   []struct{ MountPath, SubPath string }
-			ReadinessProbe execAction
-			Lifecycle      struct{ PreStop execAction }
 		}
 	}
+	Status struct{ PodIP string }
 }
 
-// kubelet runs a real Trino worker for each pod, on a loopback address of its own. The files, environment, probe
-// and hook are the pod's. Only /etc/trino, the port, and the properties in trino.launch are the lab's.
+// kubelet runs a real Trino worker for each pod, on a loopback address of its own. The files and the hook are the pod's.
+// Only /etc/trino, localhost, the readiness probe and the properties in trino.launch are the lab's.
 type kubelet struct {
 	t       *testing.T
 	cluster *cluster
@@ -49,8 +46,8 @@ type kubelet struct {
 	workers map[string][]*process // by pod name, with each restart
 }
 
-func newKubelet(t *testing.T, c *cluster, engine *trino) *kubelet {
-	k := &kubelet{t: t, cluster: c, trino: engine, dir: t.TempDir(), port: freePort(), workers: map[string][]*process{}}
+func newKubelet(t *testing.T, c *cluster, engine *trino, port string) *kubelet {
+	k := &kubelet{t: t, cluster: c, trino: engine, dir: t.TempDir(), port: port, workers: map[string][]*process{}}
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() {
@@ -88,35 +85,36 @@ func (k *kubelet) runs(name string) []*process {
 }
 
 func (k *kubelet) run(wanted context.Context, p pod, address string) {
-	name, container := p.Metadata.Name, p.Spec.Containers[0]
-	dir, env := k.prepare(p, address)
-	execute := func(ctx context.Context, a execAction) error {
-		var words []string
-		for _, word := range a.Exec.Command {
-			words = append(words, strings.ReplaceAll(word, "/etc/trino/", dir+"/etc/"))
-		}
-		cmd := exec.CommandContext(ctx, words[0], words[1:]...)
-		cmd.Env = append([]string{"PATH=" + os.Getenv("PATH")}, env...)
-		return cmd.Run()
+	name, dir := p.Metadata.Name, filepath.Join(k.dir, p.Metadata.Name)
+	inPod := strings.NewReplacer("/etc/trino/", dir+"/etc/", "localhost", address)
+	var config struct{ Data map[string]string }
+	k.report(k.cluster.call(http.MethodGet, core+"configmaps/"+p.Spec.Volumes[0].ConfigMap.Name, "", &config))
+	config.Data["node.properties"] += fmt.Sprintf("\nnode.id=%s\nnode.internal-address=%s", name, address)
+	for file, text := range config.Data {
+		write(dir, "etc/"+file, inPod.Replace(text))
 	}
 	k.report(k.cluster.schedule(name, address))
 	var worker *process
 	for ready := false; worker == nil || wanted.Err() == nil; time.Sleep(500 * time.Millisecond) {
 		if worker == nil || !worker.alive() {
-			worker, ready = k.trino.launch(dir, address, env), false
+			worker, ready = k.trino.launch(dir, address), false
 			k.mu.Lock()
 			k.workers[name] = append(k.workers[name], worker)
 			k.mu.Unlock()
 			k.report(k.cluster.setReady(name, false))
 		}
-		if !ready && execute(wanted, container.ReadinessProbe) == nil {
+		if !ready && k.trino.says("http://"+address+":"+k.port+"/v1/info", `"starting":false`) {
 			ready = true
 			k.report(k.cluster.setReady(name, true))
 		}
 	}
 	grace, cancel := context.WithTimeout(k.t.Context(), time.Duration(p.Spec.TerminationGracePeriodSeconds)*time.Second)
 	defer cancel()
-	k.report(execute(grace, container.Lifecycle.PreStop))
+	hook := p.Spec.Containers[0].Lifecycle.PreStop.Exec.Command
+	for i, word := range hook {
+		hook[i] = inPod.Replace(word)
+	}
+	k.report(exec.CommandContext(grace, hook[0], hook[1:]...).Run())
 	_ = worker.cmd.Process.Signal(syscall.SIGTERM) // it may have ended
 	select {
 	case <-worker.ended:
@@ -124,21 +122,4 @@ func (k *kubelet) run(wanted context.Context, p pod, address string) {
 	case <-grace.Done():
 		worker.kill()
 	}
-}
-
-func (k *kubelet) prepare(p pod, address string) (dir string, env []string) {
-	dir = filepath.Join(k.dir, p.Metadata.Name)
-	var config struct{ Data map[string]string }
-	k.report(k.cluster.call(http.MethodGet, core+"configmaps/"+p.Spec.Volumes[0].ConfigMap.Name, "", &config))
-	for _, mount := range p.Spec.Containers[0].VolumeMounts {
-		write(dir, strings.Replace(mount.MountPath, "/etc/trino/", "etc/", 1), config.Data[mount.SubPath])
-	}
-	fields := map[string]string{"metadata.name": p.Metadata.Name, "status.podIP": address}
-	for _, e := range p.Spec.Containers[0].Env {
-		if e.Name == "HTTP_PORT" {
-			e.Value = k.port
-		}
-		env = append(env, e.Name+"="+e.Value+fields[e.ValueFrom.FieldRef.FieldPath])
-	}
-	return dir, env
 }

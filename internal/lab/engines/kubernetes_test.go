@@ -41,25 +41,22 @@ func (y yard) bringUp(t *testing.T, index, pods int) {
 		check(t, y.schedule(m.Name, fmt.Sprintf("127.0.%d.%d", index+2, i+1)))
 		check(t, y.setReady(m.Name, true))
 	}
-	y.shows(t, index, "a ready group", func(g warehouse.Supply) bool { return g.Ready && g.Graceful && g.Trouble == "" })
+	y.shows(t, index, "a ready group", func(g warehouse.Supply) bool { return g.Ready && g.Graceful == (g.Trouble == "") })
 }
 
 func TestKubernetes(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
+	c.useAccount("rbac.yaml", "highwater")
+	for _, document := range shipped("trino-workers.yaml") {
+		c.create(document)
+	}
 	workers := target.KubernetesSettings{Executors: "trino-worker-{group}"}
 	y := c.yard(workers, 2, 2)
 
 	t.Run("the shipped Role allows nothing else", func(t *testing.T) {
-		for _, request := range [][3]string{
-			{http.MethodPatch, sets + "trino-worker-0", "{}"}, {http.MethodPatch, sets + "other/scale", "{}"},
-			{http.MethodDelete, core + "pods/trino-worker-0-0"}, {http.MethodGet, core + "secrets"},
-			{http.MethodGet, "/api/v1/namespaces/default/pods"},
-		} {
-			if status, _ := c.as(c.token, request[0], request[1], request[2], nil); status != http.StatusForbidden {
-				t.Errorf("%v gave %d", request, status)
-			}
-		}
+		c.forbids(t, c.token, "PATCH "+sets+"trino-worker-0", "PATCH "+sets+"other/scale", "DELETE "+core+"pods/trino-worker-0-0",
+			"GET "+core+"secrets", "GET /api/v1/namespaces/default/pods")
 		wider := c.yard(workers, 2, 3)
 		wider.shows(t, 2, "a missing StatefulSet",
 			func(g warehouse.Supply) bool { return g.Trouble == "StatefulSet trino-worker-2 does not exist" })
@@ -70,10 +67,11 @@ func TestKubernetes(t *testing.T) {
 	t.Run("a smaller size or maximum ends no pod", func(t *testing.T) {
 		y.bringUp(t, 0, 2)
 		y.bringUp(t, 1, 2)
+		y.shows(t, 0, "a hook that is relied on", func(g warehouse.Supply) bool { return g.Graceful })
 		smaller := c.yard(workers, 1, 1)
 		check(t, smaller.Start(t.Context(), 1))
 		smaller.shows(t, 1, "the group beyond the maximum", func(g warehouse.Supply) bool { return g.Ready })
-		if replicas, changes := c.scale("trino-worker-1"); replicas != 2 || changes != 1 {
+		if replicas, changes := c.scale(sets + "trino-worker-1"); replicas != 2 || changes != 1 {
 			t.Errorf("%d replicas after %d changes", replicas, changes)
 		}
 	})

@@ -63,14 +63,21 @@ type process struct {
 	ended chan struct{}
 }
 
-// launch runs a program until the test ends, and shows the end of its output if the test fails.
+// launch supervises a program in a folder, with none of the user's environment.
 func launch(t *testing.T, dir string, env []string, program string, args ...string) *process {
+	cmd := exec.Command(program, args...)
+	cmd.Dir, cmd.SysProcAttr = dir, &syscall.SysProcAttr{}
+	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "LANG=C.UTF-8", "AWS_EC2_METADATA_DISABLED=true"}, env...)
+	return supervise(t, dir, cmd)
+}
+
+// supervise runs a command until the test ends, and shows the end of its output, kept in dir, if the test fails.
+func supervise(t *testing.T, dir string, cmd *exec.Cmd) *process {
 	log := must(os.CreateTemp(dir, "*.log"))
 	defer log.Close()
-	p := &process{exec.Command(program, args...), log.Name(), make(chan struct{})}
-	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = dir, log, log
-	p.cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "LANG=C.UTF-8", "AWS_EC2_METADATA_DISABLED=true"}, env...)
-	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // a test that times out runs no clean-up
+	p := &process{cmd, log.Name(), make(chan struct{})}
+	cmd.Stdout, cmd.Stderr = log, log
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL // a test that times out runs no clean-up
 	must(0, p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait() // most are killed
@@ -79,7 +86,7 @@ func launch(t *testing.T, dir string, env []string, program string, args ...stri
 	t.Cleanup(func() {
 		if p.kill(); t.Failed() {
 			output := p.output()
-			t.Logf("%s in %s:\n%s", filepath.Base(program), filepath.Base(dir), output[max(0, len(output)-1000):])
+			t.Logf("%s in %s:\n%s", filepath.Base(cmd.Path), filepath.Base(dir), output[max(0, len(output)-1000):])
 		}
 	})
 	return p

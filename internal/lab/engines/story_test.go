@@ -3,6 +3,7 @@
 package engines
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -25,13 +26,21 @@ type story struct {
 	server  *server
 	// open is the queries whose clients have not yet read their results.
 	open []*query
+	// pods are those of the first two groups.
+	pods [2]pod
+	// changes is how often the Deployment had been changed when the server first started.
+	changes int
 	// leaving and staying are the groups' indexes, once the server has chosen one to go, and last is of the final start.
 	leaving, staying, last int
 }
 
 func TestWarehouse(t *testing.T) {
 	s := &story{trino: newTrino(t), cluster: newCluster(t)}
-	s.kubelet, s.line = newKubelet(t, s.cluster, s.trino), newLine(t, s.trino.url)
+	port := freePort()
+	s.cluster.useAccount("deployment-rbac.yaml", "highwater-trino-worker")
+	check(t, s.cluster.upgradeTrino("--set", "server.workers=0,service.port="+port))
+	_, s.changes = s.cluster.scale(trinoWorkers)
+	s.kubelet, s.line = newKubelet(t, s.cluster, s.trino, port), newLine(t, s.trino.url)
 	await(t, "the coordinator", func() bool { return s.trino.says(s.trino.url+"/v1/info", `"starting":false`) })
 	s.server = newServer(t, fmt.Sprintf(`
 warehouses:
@@ -39,13 +48,17 @@ warehouses:
     size: 1
     slots: 3
     max_groups: 2
-    policy: headroom
+    policy: adaptive
+    # Long queries are worth a group at once, and a patient target lets it go soon.
+    query_time: 1h
+    target_wait: 2h
+    start_time: 15s
     suspend: %s
     interval: 1s
     source:
       trino: {url: %q, worker_url: "http://{host}:%s", grace_period: %s}
     target:
-      kubernetes: {kubeconfig: %q, namespace: trino, executors: "trino-worker-{group}"}
+      kubernetes: {kubeconfig: %q, namespace: trino, deployment: trino-worker}
 `, suspendAfter, s.line.url, s.kubelet.port, gracePeriod, s.cluster.kubeconfig))
 	for _, chapter := range []struct {
 		name string
@@ -67,19 +80,38 @@ warehouses:
 	}
 }
 
-func (s *story) replicas() (total int) {
-	for group := range 2 {
-		n, _ := s.cluster.scale(fmt.Sprint("trino-worker-", group))
-		total += n
-	}
-	return total
+func (s *story) replicas() int {
+	n, _ := s.cluster.scale(trinoWorkers)
+	return n
 }
 
-func podOf(group int) string { return fmt.Sprintf("trino-worker-%d-0", group) }
+// meet waits for a group's pod to have a process.
+func (s *story) meet(t *testing.T, group int) {
+	await(t, "a worker's process", func() bool {
+		for _, p := range s.cluster.pods() {
+			if p.Metadata.Annotations["highwater/group"] == fmt.Sprint(group) && p.Status.PodIP != "" {
+				s.pods[group] = p
+			}
+		}
+		return len(s.kubelet.runs(s.podOf(group))) > 0
+	})
+}
 
-// stateOf is where a group's worker gives its state. The kubelet numbers the pods as they come.
+// only is the group that the Deployment has, when it has one.
+func (s *story) only(t *testing.T) (group int) {
+	var d struct {
+		Metadata struct{ Annotations map[string]string }
+	}
+	check(t, s.cluster.call(http.MethodGet, trinoWorkers, "", &d))
+	must(fmt.Sscanf(d.Metadata.Annotations["highwater/groups"], "%d=1", &group))
+	return group
+}
+
+func (s *story) podOf(group int) string { return s.pods[group].Metadata.Name }
+
+// stateOf is where a group's worker gives its state.
 func (s *story) stateOf(group int) string {
-	return fmt.Sprintf("http://127.0.1.%d:%s/v1/info/state", group+1, s.kubelet.port)
+	return fmt.Sprintf("http://%s:%s/v1/info/state", s.pods[group].Status.PodIP, s.kubelet.port)
 }
 
 func (s *story) finishAll(t *testing.T) {
@@ -130,6 +162,7 @@ func (s *story) wake(t *testing.T) {
 		return w.Demand != nil && w.Demand.Waiting == 1 && *w.Demand.WaitMax > 1 && w.Groups.Starting == 1
 	})
 	s.refusesWeakUsers(t)
+	s.meet(t, 0)
 	q.finish(t)
 }
 
@@ -148,16 +181,16 @@ func (s *story) holdBack(t *testing.T) {
 }
 
 func (s *story) grow(t *testing.T) {
-	for range 3 {
+	for range 7 {
 		s.open = append(s.open, s.trino.submit("ana", readTable))
 	}
-	await(t, "a second worker's process", func() bool { return len(s.kubelet.runs(podOf(1))) == 1 })
-	s.kubelet.runs(podOf(1))[0].kill() // a crash on the way up only delays the group
+	s.meet(t, 1)
+	s.kubelet.runs(s.podOf(1))[0].kill() // a crash on the way up only delays the group
 	s.server.shows(t, "two ready groups", func(w api.Warehouse) bool { return w.Groups.Ready == 2 })
 	s.spread(t)
 	await(t, "the server to see who is busy", func() bool {
 		groups := must(s.server.api.Warehouse(t.Context(), "bi")).Groups
-		return groups[0].Busy != nil && *groups[0].Busy == 5 && *groups[1].Busy == 1
+		return groups[0].Busy != nil && *groups[0].Busy == 9 && *groups[1].Busy == 1
 	})
 }
 
@@ -173,16 +206,16 @@ func (s *story) drain(t *testing.T) {
 	s.line.cut.Store(false)
 	await(t, "a group to be stopped under the query", func() bool { return s.replicas() == 1 })
 	s.server.process.kill()
-	s.staying, _ = s.cluster.scale("trino-worker-1")
+	s.staying = s.only(t)
 	s.leaving = 1 - s.staying
 	await(t, "the preStop hook", func() bool { return s.trino.says(s.stateOf(s.leaving), "SHUTTING_DOWN") })
 	s.server.start()
 
-	runs := s.kubelet.runs(podOf(s.leaving))
+	runs := s.kubelet.runs(s.podOf(s.leaving))
 	worker := runs[len(runs)-1]
 	throughout(t, gracePeriod, "the worker runs", worker.alive)
 	late := s.trino.submit("ana", readTable)
-	if on := late.workers(t); !slices.Equal(on, []string{podOf(s.staying)}) {
+	if on := late.workers(t); !slices.Equal(on, []string{s.podOf(s.staying)}) {
 		t.Errorf("a query during the drain ran on %v", on)
 	}
 	late.finish(t)
@@ -193,7 +226,7 @@ func (s *story) drain(t *testing.T) {
 
 func (s *story) dismiss(t *testing.T) {
 	check(t,
-		s.cluster.call(http.MethodPatch, core+"pods/"+podOf(s.staying), `{"metadata":{"annotations":{"highwater/prestop-drains":null}}}`, nil))
+		s.cluster.call(http.MethodPatch, core+"pods/"+s.podOf(s.staying), `{"metadata":{"annotations":{"highwater/prestop-drains":null}}}`, nil))
 	s.finishAll(t)
 	await(t, "the server's request to shut down", func() bool { return s.trino.says(s.stateOf(s.staying), "SHUTTING_DOWN") })
 	if s.replicas() != 1 {
@@ -206,16 +239,18 @@ func (s *story) dismiss(t *testing.T) {
 func (s *story) comeBack(t *testing.T) {
 	q := s.trino.submit("ana", readTable)
 	await(t, "a group to start", func() bool { return s.replicas() == 1 })
-	s.last, _ = s.cluster.scale("trino-worker-1")
+	s.last = s.only(t)
 	q.finish(t)
 }
 
 func (s *story) suspend(t *testing.T) {
 	s.server.shows(t, "a suspended warehouse",
 		func(w api.Warehouse) bool { return w.State == api.WarehouseSuspended && w.Groups.Total() == 0 })
-	for group := range 2 {
-		if slices.ContainsFunc(s.kubelet.runs(podOf(group)), (*process).alive) {
-			t.Errorf("group %d's worker still runs", group)
+	s.kubelet.mu.Lock()
+	defer s.kubelet.mu.Unlock()
+	for name, runs := range s.kubelet.workers {
+		if slices.ContainsFunc(runs, (*process).alive) {
+			t.Errorf("the worker of %s still runs", name)
 		}
 	}
 }
@@ -224,14 +259,15 @@ func (s *story) account(t *testing.T) {
 	if failed := must(s.trino.ask("highwater", http.MethodGet, s.trino.url+"/v1/query?state=FAILED", "")); failed != "[]" {
 		t.Errorf("queries failed: %s", failed)
 	}
+	var finished []struct{}
+	check(t, json.Unmarshal([]byte(must(s.trino.ask("highwater", http.MethodGet, s.trino.url+"/v1/query?state=FINISHED", ""))), &finished))
+	t.Logf("%d queries finished", len(finished))
 	want := fmt.Sprintf("start 0, start 1, drain %[1]d, stop %[1]d, drain %[2]d, stop %[2]d, start %[3]d, drain %[3]d, stop %[3]d",
 		s.leaving, s.staying, s.last)
 	if got := strings.Join(s.server.actions(t), ", "); got != want {
 		t.Errorf("the actions were %s, not %s", got, want)
 	}
-	for group := range 2 {
-		if _, changes := s.cluster.scale(fmt.Sprint("trino-worker-", group)); changes != 2*strings.Count(want, fmt.Sprint("start ", group)) {
-			t.Errorf("group %d was scaled %d times", group, changes)
-		}
+	if _, changes := s.cluster.scale(trinoWorkers); changes-s.changes != 2*strings.Count(want, "start") {
+		t.Errorf("the Deployment was changed %d times", changes-s.changes)
 	}
 }

@@ -50,12 +50,12 @@ func newTrino(t *testing.T) *trino {
 		{"name": "all", "softMemoryLimit": "100%", "hardConcurrencyLimit": 50, "maxQueued": 50, "subGroups": [
 			{"name": "etl", "softMemoryLimit": "100%", "hardConcurrencyLimit": 1, "maxQueued": 50},
 			{"name": "others", "softMemoryLimit": "100%", "hardConcurrencyLimit": 50, "maxQueued": 50}]}]}`)
-	e.launch(dir, "127.0.0.1", nil)
+	e.launch(dir, "127.0.0.1")
 	return e
 }
 
 // launch starts a node from the files in dir/etc, made small, quick and local.
-func (e *trino) launch(dir, address string, env []string) *process {
+func (e *trino) launch(dir, address string) *process {
 	properties := map[string]string{}
 	for _, name := range []string{"config", "node"} {
 		for line := range strings.Lines(string(must(os.ReadFile(filepath.Join(dir, "etc", name+".properties"))))) {
@@ -63,7 +63,6 @@ func (e *trino) launch(dir, address string, env []string) *process {
 			properties[key] = value
 		}
 	}
-	delete(properties, "node.data-dir") // it is for the launcher
 	maps.Copy(properties, map[string]string{
 		"discovery.uri": e.url, "node.bind-ip": address, "plugin.dir": e.plugins, "http-server.log.enabled": "false",
 		"shutdown.grace-period": gracePeriod.String(), "sink.max-buffer-size": "16kB", "exchange.max-buffer-size": "16kB",
@@ -73,7 +72,7 @@ func (e *trino) launch(dir, address string, env []string) *process {
 		fmt.Fprintf(&text, "%s=%s\n", key, value)
 	}
 	write(dir, "etc/catalog/blackhole.properties", "connector.name=blackhole")
-	return launch(e.t, dir, env, e.java, "-Xmx1G", "-XX:+UseG1GC",
+	return launch(e.t, dir, nil, e.java, "-Xmx1G", "-XX:+UseG1GC",
 		"-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Djdk.attach.allowAttachSelf=true",
 		"-Djava.net.preferIPv4Stack=true", "-Dconfig="+write(dir, "lab.properties", text.String()),
 		"-cp", e.home+"/lib/*", "io.trino.server.TrinoServer")
