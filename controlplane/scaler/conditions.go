@@ -42,7 +42,7 @@ func cureOf(name string) string {
 		warehouse.KeptMount:      "move the data and stop keeping the mount, or set stop_kept to leave its volumes behind",
 		warehouse.CannotDrain:    "give the group a way to drain: a preStop hook on its pods, or a drain_hook",
 		warehouse.AtMaximum:      "if queries wait too long, raise max_groups with agentctl warehouse set",
-		warehouse.QueriesWaiting: "end the override that holds them up, with agentctl warehouse unpause, unobserve, unsuspend or unpin",
+		warehouse.QueriesWaiting: "end the override that holds them up: agentctl warehouse show names it",
 		settingIgnored:           "change the key with agentctl warehouse set, or leave it to the file with agentctl warehouse unset",
 		warehouse.EngineLimit:    "if queries wait too long, raise the limit in the engine",
 		targetFailing:            "check that the server may scale what is named under target",

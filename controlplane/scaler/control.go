@@ -10,6 +10,7 @@ import (
 
 	"highwater/controlplane/store"
 	"highwater/internal/api"
+	"highwater/internal/warehouse"
 )
 
 // sameResume is the time in which a second resume is the first one, sent again.
@@ -85,7 +86,8 @@ func (p plan) checkControl(r api.ControlRequest) error {
 func applyControl(before api.WarehouseControl, r api.ControlRequest, by api.Stamp) (c api.WarehouseControl, changed bool) {
 	on := map[string]bool{}
 	for _, s := range controlStates() {
-		on[s.verb] = r.Verb == s.verb || labelOf(before, s.verb) != "" && !slices.Contains([]string{s.undo, s.replaces, api.ControlResume}, r.Verb)
+		ended := r.Verb == s.undo || r.Verb == s.replaces || r.Verb == api.ControlResume
+		on[s.verb] = r.Verb == s.verb || labelOf(before, s.verb) != "" && !ended
 	}
 	c = api.WarehouseControl{
 		Paused: on[api.ControlPause], ObserveOnly: on[api.ControlObserve], Suspended: on[api.ControlSuspend],
@@ -192,7 +194,8 @@ func (p plan) resizing(st state, to int) []string {
 	case more > 0:
 		return []string{fmt.Sprintf("That starts %s.", groupCount(more))}
 	case more < 0 && p.DrainDeadline > 0:
-		return []string{fmt.Sprintf("That drains %s. Queries that outlast the drain_deadline of %s are killed.", groupCount(-more), p.DrainDeadline)}
+		return []string{fmt.Sprintf("That drains %s. Queries that outlast the drain_deadline of %s are killed.",
+			groupCount(-more), warehouse.FormatDuration(p.DrainDeadline))}
 	case more < 0:
 		return []string{fmt.Sprintf("That drains %s. Running queries finish first.", groupCount(-more))}
 	}

@@ -29,9 +29,10 @@ func (s *Scaler) preview(ctx context.Context, present, changed plan, st state) (
 	if err != nil {
 		return nil, err
 	}
-	var known, work, waited float64
+	var known, work, waited, peak float64
 	for _, stretch := range day.Stretches {
 		known, work, waited = known+stretch.Seconds, work+stretch.Running*stretch.Seconds, waited+stretch.Waiting*stretch.Seconds
+		peak = max(peak, stretch.Running+stretch.Waiting)
 	}
 	run, runFrom := present.QueryTime.Seconds(), "query_time, as the source has counted too few queries"
 	if day.Arrivals >= fewestQueries && day.CountedWork > 0 {
@@ -43,9 +44,9 @@ func (s *Scaler) preview(ctx context.Context, present, changed plan, st state) (
 	switch fewest := min(present.rules.Max, changed.rules.Max); {
 	case known < leastHistory.Seconds():
 		return none("too little history. The server has recorded %s of the last 24 hours, and needs an hour", rounded(known, time.Second))
-	case work/run > mostQueries || waited/known > mostQueries:
+	case work/run+peak > mostQueries:
 		return none("the last 24 hours had more than a million queries")
-	case work/float64(fewest*present.rules.Slots) > mostDaysOfWork*previewed.Seconds():
+	case max(work, peak*run)/float64(fewest*present.rules.Slots) > mostDaysOfWork*previewed.Seconds():
 		return none("on %s, the queries of the last 24 hours would take more than %d days", groupCount(fewest), mostDaysOfWork)
 	}
 	log := warehouse.RebuildLog(day.Stretches, run)

@@ -26,7 +26,8 @@ func controls(w *world) {
 	ctx, other := w.Context(), w.replica()
 	w.equal(must(other.Warehouse(ctx, "bi")), Warehouse{State: []byte("null")})
 	set := Warehouse{
-		Control: api.WarehouseControl{Pinned: new(0)}, Settings: map[string]api.SettingOverride{"max_groups": {Value: "2"}}, State: []byte("null"),
+		Control: api.WarehouseControl{Pinned: new(0)}, Settings: map[string]api.SettingOverride{"max_groups": {Value: "2"}},
+		State: []byte("null"),
 	}
 	w.ok(w.store().SteerWarehouse(ctx, set, api.AuditEntry{Actor: "ann", Action: "pin", Target: "bi"}))
 	w.is(other.SteerWarehouse(ctx, Warehouse{}, api.AuditEntry{Actor: "eve", Action: "resume", Target: "bi"}), ErrConflict)

@@ -42,7 +42,10 @@ func (t *evaluation) wantAndSay() int {
 	case c.Suspended:
 	case c.Pin != nil && *c.Pin > t.Max:
 		t.reasons = []string{fmt.Sprintf("The operator has pinned %s, but the maximum is %d.", count(*c.Pin, "group"), t.Max)}
-	case c.Pin == nil && t.Policy == Adaptive && t.demand.Waiting > 0 && n == t.active():
+	case c.Pin != nil || t.Policy != Adaptive || t.demand.Waiting == 0:
+	case n == t.Max && n < t.active():
+		t.reasons = []string{"The maximum is " + count(n, "group") + "."}
+	case n == t.active():
 		t.reasons = []string{"The count stays at " + count(n, "group") + "."}
 	}
 	return n
@@ -72,9 +75,10 @@ func (t *evaluation) explainWaits() {
 func (t *evaluation) waitCause() (WaitCause, string) {
 	ready, starting := 0, 0
 	for _, life := range t.m.Groups {
-		if life.Phase == Ready {
+		switch life.Phase {
+		case Ready:
 			ready++
-		} else if life.Phase == Starting {
+		case Starting:
 			starting++
 		}
 	}

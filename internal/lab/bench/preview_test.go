@@ -36,7 +36,8 @@ func recordLoad(r warehouse.Rules, log []warehouse.Query) (readings []warehouse.
 		if now%r.Interval != 0 {
 			continue
 		}
-		readings = append(readings, warehouse.Stretch{Seconds: r.Interval.Seconds(), Running: float64(running), Waiting: float64(arrived - admitted)})
+		readings = append(readings,
+			warehouse.Stretch{Seconds: r.Interval.Seconds(), Running: float64(running), Waiting: float64(arrived - admitted)})
 		var d warehouse.Decision
 		d, memory = warehouse.Decide(r, memory, warehouse.Observation{
 			At: time.Unix(0, 0).Add(now), Groups: groups,

@@ -46,7 +46,7 @@ export function editSettings(w, unset) {
   confirmThen({
     title: unset ? `Leave ${unset} to the file?` : "Change the settings",
     body: (draw) => [
-      h("p", null, named(w), " takes a change at once, with no restart.", !unset && " A value here overrides the server's settings file, and an empty field follows it."),
+      h("p", null, named(w), " takes a change at once, with no restart.", !unset && " A value here overrides the server's settings file, and an empty field follows it. Other settings change only in the file, with a restart."),
       !unset && h("div.field-grid", null, settings.map((s) => field(s, draw))),
       h("div.stack", { "aria-live": "polite" }, previewed && outcome(previewed)),
     ],
