@@ -112,7 +112,8 @@ func (l *loop) round(ctx context.Context) error {
 	}
 	inForce, ignored := l.file.overridden(stored.Settings)
 	if inForce.rules.Max != l.rules.Max {
-		l.target = nil // it is made for a maximum, and goes on listing the groups above one that still run
+		// A target is made for a maximum, and lists the groups above it that still run. As for a new leader, drains are asked again.
+		l.target, drained = nil, nil
 	}
 	l.rules = inForce.rules
 	seen := l.observe(ctx, stored.Control, drained)

@@ -54,7 +54,8 @@ export function confirmThen({ title, body, action, mild, consent, runAtOnce, run
     try {
       if ((await run()) === stayOpen) {
         busy = false;
-        return dialog.draw();
+        dialog.draw();
+        return dialog.element.scrollTo(0, dialog.element.scrollHeight); // on a phone, what the step showed is below the fields
       }
       dialog.element.close();
     } catch (error) {
