@@ -24,6 +24,20 @@
 #  cert_file: /etc/highwater/server.crt
 #  key_file: /etc/highwater/server.key
 
+# The IAM roles whose nodes may enrol with no token. This and sign_in need public_url.
+#enrolment:
+#  roles:
+#    - role: arn:aws:iam::123456789012:role/etl-worker
+#      clusters: [etl]
+
+# Sign-in through an OpenID Connect provider.
+#sign_in:
+#  issuer: https://example.okta.com
+#  client_id: highwater
+#  client_secret_file: /etc/highwater/client-secret
+#  groups:
+#    - {name: platform, role: admin}
+
 # PostgreSQL instead of SQLite, as replicas need. The file holds a postgres:// URL.
 #database_file: /etc/highwater/database-url
 

@@ -1,10 +1,11 @@
 import { seesFleet } from "../lib/access.js";
 import { get, now, withQuery } from "../lib/api.js";
+import { budgetsCard } from "../lib/budgets.js";
 import { h, instead, withValue } from "../lib/dom.js";
 import { change, money, number } from "../lib/format.js";
 import { go, here, param, start } from "../lib/page.js";
 import { empty, figure, heading, select } from "../lib/parts.js";
-import { table, turn } from "../lib/table.js";
+import { pager, table, turn } from "../lib/table.js";
 
 const perPage = 50;
 const page = () => Number(param("page")) || 1;
@@ -16,10 +17,10 @@ function query() {
   return { from: param("from"), to: param("to"), cluster: param("cluster"), no_cluster: param("no_cluster"), by, sort, order };
 }
 
-/** @returns {Promise<SpendReport>} */
-const load = () => get("spend", { ...query(), page: page(), per_page: perPage });
+/** @returns {Promise<[SpendReport, {budgets: Budget[]}]>} */
+const load = () => Promise.all([get("spend", { ...query(), page: page(), per_page: perPage }), get("budgets")]);
 
-start(load, (report) => {
+start(load, ([report, { budgets }]) => {
   const rows = report.rows ?? [];
   return [
     heading("Spend", `From ${report.from} to ${report.to}, in UTC`,
@@ -28,9 +29,10 @@ start(load, (report) => {
     figures(report),
     h("p.muted.small", null, report.baseline),
     h("div.card", null,
-      rows.length ? [table("Spend", columns(report), rows, (r) => JSON.stringify([r.name, r.cluster, r.node_id]), query()), pager(report.count)]
+      rows.length ? [table("Spend", columns(report), rows, (r) => JSON.stringify([r.name, r.cluster, r.node_id]), query()), report.count > perPage && pager(page(), perPage, report.count)]
         : report.count ? empty("The list ends before this page", turn("Go to the first page", { page: null }))
           : empty("No spend is on record for this period", "It is recorded while nodes report.")),
+    budgets.length > 0 && budgetsCard(budgets, param("cluster")),
   ];
 });
 
@@ -94,9 +96,3 @@ function columns({ by }) {
     { label: "Growth in use", kind: "number", sort: "growth", order: "desc", cell: (r) => change(r.growth_bytes) },
   ];
 }
-
-/** @param {number} total */
-const pager = (total) => total > perPage && h("nav.pager", { "aria-label": "Paging" },
-  h("span.muted", null, `${number((page() - 1) * perPage + 1)}–${number(Math.min(total, page() * perPage))} of ${number(total)}`),
-  turn("Previous", page() > 1 && { page: page() - 1 }),
-  turn("Next", page() * perPage < total && { page: page() + 1 }));
