@@ -55,10 +55,9 @@ type trino struct {
 	// listed and arrived count queries by their ids, where no gauge can do it.
 	listed  map[string]bool
 	arrived int64
-	// groups and running are as of the last reading.
-	groups  []warehouse.Supply
-	running int
-	joined  joinCheck
+	// groups are as of the last reading.
+	groups []warehouse.Supply
+	joined joinCheck
 	// leaving is when each member was first seen to shut down. To lose it only makes a drain longer.
 	leaving map[trinoMember]time.Time
 	now     func() time.Time
@@ -121,7 +120,9 @@ func (t *trino) Read(ctx context.Context, groups []warehouse.Supply) (warehouse.
 		case err != nil:
 			return warehouse.Demand{}, fmt.Errorf("query %.64s: %w", q.ID, err)
 		case t.settings.ignores(q):
-			lasting = lasting || q.admitted() && elapsed >= trinoBriefQuery
+			if q.admitted() {
+				d.Ignored, lasting = d.Ignored+1, lasting || elapsed >= trinoBriefQuery
+			}
 		case q.workerless():
 			d.Waiting, d.Waits = d.Waiting+1, append(d.Waits, elapsed)
 		case q.State == "QUEUED" && elapsed < trinoAdmission:
@@ -138,11 +139,11 @@ func (t *trino) Read(ctx context.Context, groups []warehouse.Supply) (warehouse.
 	if undecided && isIdle(d) {
 		d.Running = 1
 	}
-	// An ignored query adds no group and starts none, but would fail if the last one went.
+	// An ignored query adds no group and starts none. One that lasts must not begin a drain, which may have a deadline.
 	if lasting && anyExecutorUp(groups) {
 		d.Running = max(d.Running, 1)
 	}
-	d.Busy, t.running = t.busy(ctx, queries, groups), d.Running
+	d.Busy = t.busy(ctx, queries, groups)
 	return t.joined.check(d, groups, !nodes.known || len(nodes.answering) > 0, t.now())
 }
 

@@ -36,9 +36,6 @@ func (t *trino) Drain(ctx context.Context, group warehouse.Supply) (bool, error)
 	})
 	// A member with no address has not begun to run.
 	members := slices.DeleteFunc(slices.Clone(group.Members), func(m warehouse.Member) bool { return m.Coordinator || len(m.Hosts) == 0 })
-	if wait, err := t.awaitsIgnored(ctx, group); wait || err != nil {
-		return false, err
-	}
 	workers := make([]trinoWorker, len(members))
 	var asking sync.WaitGroup
 	for i, m := range members {

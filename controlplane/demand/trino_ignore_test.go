@@ -29,9 +29,8 @@ func TestTrinoIgnoredQueriesAreNotDemand(t *testing.T) {
 func TestTrinoIgnoredQueriesAreNotKilled(t *testing.T) {
 	query := trinoFakeQuery{state: "RUNNING", elapsed: "80.00ms", user: "gateway", on: []string{"w1"}}
 	f := newTrinoFake(t, TrinoSettings{IgnoreUsers: []string{"gateway"}}, query, query)
-	f.reads(t)
-	if f.drains(t, 0, false); f.workers["w1"] != "ACTIVE" {
-		t.Fatal("the drain began under a query for which the scaler keeps no group")
+	if d := f.reads(t); d.Ignored != 2 || !d.Spread {
+		t.Fatalf("the scaler would keep no group for them: %+v", d)
 	}
 	f.queries[0].elapsed, f.queries[1].elapsed = "1.00m", "1.00m"
 	if d := f.reads(t); d.Running != 1 {

@@ -64,7 +64,9 @@ func retention(w *world) {
 
 	from, to := w.ago(8*day), w.now()
 	past := func() []any {
-		return []any{must(s.FleetSeries(ctx, nil, from, to)), must(s.NodeSeries(ctx, stays, "", from, to)), must(s.Growth(ctx, api.Scope{"etl"}, from, to))}
+		return []any{
+			must(s.FleetSeries(ctx, nil, from, to)), must(s.NodeSeries(ctx, stays, "", from, to)), must(s.Growth(ctx, api.Scope{"etl"}, from, to)),
+		}
 	}
 	last := []float64{float64(week[len(week)-1].Used)}
 	age := func(d time.Duration) {

@@ -245,16 +245,18 @@ func TestPercentilesGoByNearestRank(t *testing.T) {
 }
 
 func TestSpreadQueriesKeepTheLastGroup(t *testing.T) {
-	r := newRig(t, warehouse.Adaptive, 3).graceful()
-	r.Control.Suspended, r.Demand = true, &warehouse.Demand{Running: 1, Spread: true}
-	r.calls("stop 1, stop 2")
-	r.says("Stopping groups 1 and 2.")
-	r.Demand = nil
-	r.during(time.Hour, "")
-	r.says("Leaving group 0 up")
-	r.DrainDeadline = time.Minute
-	r.during(time.Minute, "")
-	r.calls("stop 0 forced")
+	for _, demand := range []warehouse.Demand{{Running: 1, Spread: true}, {Ignored: 1, Spread: true}} {
+		r := newRig(t, warehouse.Adaptive, 3).graceful()
+		r.Control.Suspended, r.Demand = true, &demand
+		r.calls("stop 1, stop 2")
+		r.says("Stopping groups 1 and 2.")
+		r.Demand = nil
+		r.during(time.Hour, "")
+		r.says("Leaving group 0 up")
+		r.DrainDeadline = time.Minute
+		r.during(time.Minute, "")
+		r.calls("stop 0 forced")
+	}
 }
 
 func TestQueriesBetweenReadingsAreNotIdleness(t *testing.T) {

@@ -154,7 +154,7 @@ func (t *evaluation) neverStarted(i int) bool {
 
 // neededByQueries is true of a group that running queries cannot do without, however gently it goes.
 func (t *evaluation) neededByQueries(i int) bool {
-	if !t.m.Spread || t.known && t.demand.Running == 0 || t.neverStarted(i) {
+	if !t.m.Spread || t.known && t.demand.Running+t.demand.Ignored == 0 || t.neverStarted(i) {
 		return false
 	}
 	for j, life := range t.m.Groups {

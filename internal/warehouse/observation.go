@@ -15,6 +15,8 @@ type Demand struct {
 	// They are not in Waiting, but a warehouse that has any is not idle.
 	Held  int
 	Limit string
+	// Ignored queries are running, but are not demand. They only keep the last group from going.
+	Ignored int
 	// Busy is the running queries of each group, by index. A group that is missing is unknown, not idle.
 	Busy map[int]int
 	// Absent is the groups that the engine does not use yet, though their machines may be up.
