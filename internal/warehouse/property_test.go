@@ -1,6 +1,7 @@
 package warehouse_test
 
 import (
+	"math"
 	"reflect"
 	"slices"
 	"testing"
@@ -175,6 +176,35 @@ func TestDecideIsPureAndRepeatsNoStep(t *testing.T) {
 			}
 			w.step()
 			w.answer()
+		}
+	})
+}
+
+func TestSkippingQuietTimeChangesNoOutcome(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		oneOf := func(name string, seconds ...float64) time.Duration {
+			return time.Duration(rapid.SampledFrom(seconds).Draw(t, name) * 1e9)
+		}
+		r := warehouse.DefaultRules()
+		r.Policy = rapid.SampledFrom(append(policies(), warehouse.Adaptive, warehouse.Adaptive)).Draw(t, "policy")
+		r.Min, r.Slots, r.Headroom = rapid.IntRange(0, 2).Draw(t, "min"), rapid.IntRange(1, 3).Draw(t, "slots"), rapid.IntRange(0, 3).Draw(t, "headroom")
+		r.TargetWait, r.Suspend = oneOf("target", 0.1, 5, 60), oneOf("suspend", 0, 25, 300)
+		r.Interval, r.StartTime = oneOf("interval", 10, 7, 60), oneOf("start", 60, 0, 205)
+		var log []warehouse.Query
+		var at time.Duration
+		for range rapid.IntRange(1, 15).Draw(t, "bursts") {
+			at += oneOf("gap", 0, 10, 95.5, 600, 4000)
+			for range rapid.SampledFrom([]int{1, 1, 2, 7}).Draw(t, "queries") {
+				log = append(log, warehouse.Query{Arrival: at, Run: oneOf("run", 0, 3, 30, 400, 3000)})
+			}
+		}
+		got, err := warehouse.Simulate(r, log)
+		want, wantErr := warehouse.SimulateEveryDecision(r, log)
+		if math.Abs(got.GroupHours-want.GroupHours) < 1e-9 { // the same hours, summed in fewer parts
+			got.GroupHours = want.GroupHours
+		}
+		if err != nil || wantErr != nil || !reflect.DeepEqual(got, want) {
+			t.Fatalf("got %+v, %v; want %+v, %v", got, err, want, wantErr)
 		}
 	})
 }

@@ -56,7 +56,9 @@ type simulation struct {
 
 // Simulate runs Decide on queries in order of arrival. The warehouse begins with its minimum ready, and a group is
 // paid for from its order and ready StartTime later.
-func Simulate(r Rules, queries []Query) (Outcome, error) {
+func Simulate(r Rules, queries []Query) (Outcome, error) { return simulate(r, queries, true) }
+
+func simulate(r Rules, queries []Query, skipQuiet bool) (Outcome, error) {
 	r.ObserveOnly, r.DrainDeadline, r.StartTimeout = false, 0, min(max(r.StartTimeout, r.StartTime+2*r.Interval), maxTime)
 	if err := errors.Join(r.Validate(), checkLog(r, queries)); err != nil {
 		return Outcome{}, err
@@ -77,11 +79,11 @@ func Simulate(r Rules, queries []Query) (Outcome, error) {
 		d, memory = Decide(r, memory, s.observe())
 		s.applyControl(d.Calls)
 		s.record(tick)
-		if idle := s.idleFor(d, memory); idle > 0 {
-			for at := tick; at < tick+idle; at += s.out.Step {
+		if quiet := s.quietFor(d, memory); quiet > 0 && skipQuiet {
+			for at := tick; at < tick+quiet; at += s.out.Step {
 				s.record(at)
 			}
-			tick, memory.At, memory.Forecast = tick+idle, memory.At.Add(idle), memory.Forecast.afterIdle(r, d.Inputs.StartTime, idle)
+			tick, memory.At, memory.Forecast = tick+quiet, memory.At.Add(quiet), memory.Forecast.afterQuiet(r, d.Inputs, quiet)
 			s.record(tick)
 		}
 	}
@@ -194,17 +196,32 @@ func (s *simulation) applyControl(calls []Action) {
 	s.out.PeakGroups = max(s.out.PeakGroups, s.alive)
 }
 
-// idleFor is how long after a decision every other is sure to change nothing, in whole intervals.
-func (s *simulation) idleFor(d Decision, m Memory) time.Duration {
-	if len(s.ends) > 0 || s.admitted < s.arrived || len(d.Calls) > 0 || d.Inputs.Ready != s.alive || d.Inputs.Draining > 0 ||
-		s.Policy == Adaptive && (s.alive > s.Min || m.Forecast.load() >= noLoad/2) {
+// quietFor is how long after a decision every other is sure to change nothing, in whole intervals. Until a query comes
+// or ends, adaptive may remove a group but adds none, and the other policies only repeat themselves.
+func (s *simulation) quietFor(d Decision, m Memory) time.Duration {
+	if s.admitted < s.arrived || len(d.Calls) > 0 || d.Inputs.Ready != s.alive || d.Inputs.Draining > 0 ||
+		s.Policy == Adaptive && !m.Asleep && s.alive > s.unremovable() {
 		return 0
 	}
-	idle := s.queries[s.arrived].Arrival - s.now
-	if s.Suspend > 0 && !m.Asleep {
-		idle = min(idle, s.Suspend-m.At.Sub(m.IdleSince))
+	quiet := MaxSimulated
+	if s.arrived < len(s.queries) {
+		quiet = s.queries[s.arrived].Arrival - s.now
 	}
-	return (idle - 1) / s.Interval * s.Interval
+	if len(s.ends) > 0 {
+		quiet = min(quiet, s.ends[0].at-s.now)
+	} else if s.Suspend > 0 && !m.Asleep {
+		quiet = min(quiet, s.Suspend-m.At.Sub(m.IdleSince))
+	}
+	return (quiet - 1) / s.Interval * s.Interval
+}
+
+// unremovable is the groups that are busy, or the minimum if that is more.
+func (s *simulation) unremovable() int {
+	busy := 0
+	for _, running := range s.busy {
+		busy += min(running, 1)
+	}
+	return max(busy, s.Min)
 }
 
 // record halves the course's resolution whenever it is full.

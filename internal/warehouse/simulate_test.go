@@ -1,6 +1,7 @@
 package warehouse_test
 
 import (
+	"encoding/json"
 	"math"
 	"math/rand/v2"
 	"strings"
@@ -81,9 +82,9 @@ func TestAdaptiveTracksItsTarget(t *testing.T) {
 
 func TestAdaptiveBeatsHeadroom(t *testing.T) {
 	log := randomDay()
-	ours, theirs := simulate(t, log, adaptive(4*time.Second)), simulate(t, log, headroom)
-	if ours.Course, theirs.Course = nil, nil; ours.MeanWait > theirs.MeanWait/2 ||
-		ours.GroupsStarted > theirs.GroupsStarted/3 || ours.GroupHours > theirs.GroupHours {
+	ours, theirs := simulate(t, log, adaptive(4500*time.Millisecond)), simulate(t, log, headroom)
+	if ours.Course, theirs.Course = nil, nil; ours.MeanWait > 0.4*theirs.MeanWait ||
+		ours.GroupsStarted > theirs.GroupsStarted/4 || ours.GroupHours > theirs.GroupHours {
 		t.Errorf("got %+v against %+v", ours, theirs)
 	}
 }
@@ -96,5 +97,39 @@ func TestAdaptiveLearnsHowLongAStartTakes(t *testing.T) {
 	r.up(0)
 	if got := r.tick().Inputs.StartTime; got != 240 {
 		t.Errorf("got %v s", got)
+	}
+}
+
+func TestAdaptiveOrdersForTheBacklogThatAGroupWillFind(t *testing.T) {
+	wanted := func(waiting ...int) int {
+		r := newRig(t, warehouse.Adaptive, 1)
+		r.TargetWait = time.Minute
+		for _, n := range waiting {
+			r.Demand = &warehouse.Demand{Running: 2, Waiting: n}
+			r.tick()
+		}
+		return r.last.Wanted
+	}
+	steady := wanted(20)
+	if growing := wanted(0, 20); growing <= steady {
+		t.Errorf("a growing backlog gets %d groups, and a steady one %d", growing, steady)
+	}
+	if later := wanted(20, 20, 20, 20, 20, 24); later != steady {
+		t.Errorf("the %d groups that are about to be ready became %d", steady, later)
+	}
+}
+
+func TestAdaptiveCarriesOnFromAReleasedMemory(t *testing.T) {
+	r := newRig(t, warehouse.Adaptive, 3)
+	if err := json.Unmarshal([]byte(`{"at":"2026-01-05T06:00:00Z","start_time_s":45,
+		"groups":[{"phase":"ready","used":true},{"phase":"ready","used":true},{"phase":"ready","used":true}],
+		"forecast":{"base":1,"fast":3.2,"slow":3,"seconds":9000,"work":36000,"arrivals":1200,"arrived":1300,"bias":0.2,
+		"spare_since":"2026-01-05T05:59:50Z"}}`), &r.memory); err != nil {
+		t.Fatal(err)
+	}
+	r.busy(2, 0, 0)
+	r.Demand.Arrived = 1301
+	if r.calls(""); math.Abs(r.last.Inputs.Load-4) > 0.1 || math.Abs(r.memory.Forecast.Bias-0.2) > 0.01 {
+		t.Errorf("got %+v and %+v", r.last, r.memory)
 	}
 }
