@@ -1,11 +1,15 @@
 package cli_test
 
 import (
+	"encoding/json"
 	"encoding/xml"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"highwater/internal/warehouse"
 )
 
 const sampleQueries = "../../testdata/queries-day.csv"
@@ -38,7 +42,43 @@ func TestWarehouseSimulate(t *testing.T) {
 	for flags, text := range map[string]string{
 		"--policy fast": "--policy: ", "--min 3 --max 2": "--min: 3 is above", "--target-wait 0": "--target-wait: ",
 		"--slots 0": "--slots: ", "--suspend soon": "--suspend: ", "--plot day.csv": "does not end in .svg",
+		"--curve day.csv": "--curve: the plot is SVG", "--curve a.svg --plot ./a.svg": "the same file",
+		"--cost $80": "is not a cost", "--cost 0": "is not a cost", "--cost NaN": "is not a cost",
 	} {
 		a.fails(a.run("warehouse simulate "+sampleQueries+" "+flags), text)
 	}
+}
+
+func TestWarehouseSimulateMatchesACost(t *testing.T) {
+	a, curve, log := &fakeAgent{T: t}, filepath.Join(t.TempDir(), "curve.svg"), ""
+	for i := range 400 {
+		log += fmt.Sprintf("%d,%d\n", i*i*37%3600, 5+i%40)
+	}
+	var report struct {
+		Policies []warehouse.Outcome
+		Curve    []warehouse.Point
+		Match    warehouse.Match
+	}
+	read := func(flags ...string) {
+		t.Helper()
+		r := a.typing(log, append([]string{"warehouse", "simulate", "-", "--json"}, flags...)...)
+		if err := json.Unmarshal([]byte(r.out), &report); err != nil {
+			t.Fatalf("%v: %+v", err, r)
+		}
+	}
+	read("--cost", "Headroom", "--curve", curve)
+	m := report.Match
+	if !m.Within || m.Cost != report.Policies[1].GroupHours || m.GroupHours > m.Cost {
+		t.Errorf("got %+v against %+v", m, report.Policies[1])
+	}
+	svg, err := os.ReadFile(curve)
+	if err != nil || xml.Unmarshal(svg, new(struct{})) != nil || strings.Count(string(svg), "<polyline") != 3 ||
+		strings.Count(string(svg), "groups started") != len(report.Curve)+1 {
+		t.Errorf("got %s, %v", svg, err)
+	}
+	if read("--target-wait", fmt.Sprint(m.TargetWait)); report.Policies[0].GroupHours != m.GroupHours || report.Policies[0].MeanWait != m.MeanWait {
+		t.Errorf("the target that was named gives %+v, not %+v", report.Policies[0], m)
+	}
+	a.prints(a.typing(log, "warehouse", "simulate", "-", "--cost", "6 group-hours"), 0, "For at most 6.0 group-hours, set target_wait to ")
+	a.prints(a.typing(log, "warehouse", "simulate", "-", "--cost", "0.5"), 0, "No target_wait costs as little as 0.5 group-hours")
 }

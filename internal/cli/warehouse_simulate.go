@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -37,6 +39,8 @@ func warehouseSimulate() *cli.Command {
 			flag("suspend", "the idle `TIME` before going to no groups; 0 is never", "0"),
 			flag("interval", "the `TIME` between decisions", r.Interval),
 			&cli.StringFlag{Name: "plot", Usage: "draw queries against slots in `FILE.svg`"},
+			&cli.StringFlag{Name: "curve", Usage: "draw cost against wait, over a range of each policy's setting, in `FILE.svg`"},
+			&cli.StringFlag{Name: "cost", Usage: "name the target wait that costs at most these `GROUP-HOURS`, or what headroom or wait-time costs"},
 			&cli.StringFlag{Name: "arrival-column", Usage: "the column of arrivals, by `NAME` or number"},
 			&cli.StringFlag{Name: "run-column", Usage: "the column of run times, by `NAME` or number"},
 			&cli.StringFlag{Name: "start-column", Usage: "the column of the times at which queries left the queue, by `NAME` or number"},
@@ -61,19 +65,23 @@ type simulationReport struct {
 	Policies []warehouse.Outcome `json:"policies"`
 	Read     string              `json:"read"`
 	Notes    []string            `json:"notes"`
+	Curve    []warehouse.Point   `json:"curve,omitempty"`
+	Match    *warehouse.Match    `json:"match,omitempty"`
 }
 
 func runWarehouseSimulate(c *cli.Context) error {
-	file, plot := c.Args().First(), c.String("plot")
+	file := c.Args().First()
 	switch {
 	case c.NArg() > 1:
 		return usageError(c, fmt.Errorf("%q is one word too many", c.Args().Get(1)), false)
 	case file == "":
 		return usageError(c, errors.New("the query log's file is missing"), false)
-	case c.IsSet("plot") && !strings.EqualFold(filepath.Ext(plot), ".svg"): // this also keeps a slip from overwriting the log
-		return fmt.Errorf("--plot: the plot is SVG, and %q does not end in .svg", plot)
 	}
 	rules, policies, err := simulateOptions(c)
+	if err != nil {
+		return err
+	}
+	cost, err := parseCost(c)
 	if err != nil {
 		return err
 	}
@@ -103,10 +111,26 @@ func runWarehouseSimulate(c *cli.Context) error {
 	}
 	report.Outcome = report.Policies[0]
 	report.Notes = append(report.Notes, simulationNotes(c, rules, report.Policies)...)
-	if plot != "" {
-		if err := os.WriteFile(plot, replay.PlotQueries(filepath.Base(name), rules.Slots, labels, report.Policies), 0o666); err != nil {
-			return fmt.Errorf("--plot: %w", err)
+	if c.IsSet("cost") {
+		if report.Match, err = cost.match(rules, queries); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
 		}
+	}
+	if c.IsSet("curve") {
+		for _, rules.Policy = range policies {
+			points, err := warehouse.Curve(rules, queries)
+			if err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+			report.Curve = append(report.Curve, points...)
+		}
+	}
+	name = filepath.Base(name)
+	if err := errors.Join(
+		writePicture(c, "plot", func() []byte { return replay.PlotQueries(name, rules.Slots, labels, report.Policies) }),
+		writePicture(c, "curve", func() []byte { return replay.PlotCurve(name, report.Curve, report.Match) }),
+	); err != nil {
+		return err
 	}
 	if c.Bool("json") {
 		return printJSON(c, report)
@@ -114,8 +138,59 @@ func runWarehouseSimulate(c *cli.Context) error {
 	return printSimulation(c.App.Writer, rules, labels, report)
 }
 
+func writePicture(c *cli.Context, flag string, draw func() []byte) error {
+	if !c.IsSet(flag) {
+		return nil
+	}
+	if err := os.WriteFile(c.String(flag), draw(), 0o666); err != nil {
+		return fmt.Errorf("--%s: %w", flag, err)
+	}
+	return nil
+}
+
+// costLimit is what --cost gives: group-hours, or a policy whose cost is to be matched.
+type costLimit struct {
+	groupHours float64
+	policy     warehouse.Policy
+}
+
+func parseCost(c *cli.Context) (costLimit, error) {
+	if !c.IsSet("cost") {
+		return costLimit{}, nil
+	}
+	text := strings.ToLower(strings.TrimSpace(c.String("cost")))
+	if policy, err := warehouse.ParsePolicy(text); err == nil {
+		return costLimit{policy: policy}, nil
+	}
+	number := regexp.MustCompile(`\s*(group[- ]?)?h(ours?)?$`).ReplaceAllString(text, "")
+	if hours, err := strconv.ParseFloat(number, 64); err == nil && hours > 0 && !math.IsInf(hours, 0) {
+		return costLimit{groupHours: hours}, nil
+	}
+	return costLimit{}, fmt.Errorf("--cost: %.40q is not a cost: give group-hours for the whole log, like 80, or headroom or wait-time", c.String("cost"))
+}
+
+func (l costLimit) match(r warehouse.Rules, queries []warehouse.Query) (*warehouse.Match, error) {
+	if r.Policy = l.policy; l.policy != "" {
+		o, err := warehouse.Simulate(r, queries)
+		if err != nil {
+			return nil, err
+		}
+		l.groupHours = o.GroupHours
+	}
+	m, err := warehouse.MatchCost(r, queries, l.groupHours)
+	return &m, err
+}
+
 func simulateOptions(c *cli.Context) (r warehouse.Rules, policies []warehouse.Policy, err error) {
 	f, r := &flagReader{c: c}, simulatedRules()
+	for _, flag := range []string{"plot", "curve"} { // this also keeps a slip from overwriting the log
+		if file := c.String(flag); c.IsSet(flag) && !strings.EqualFold(filepath.Ext(file), ".svg") {
+			f.fail(flag, fmt.Errorf("the plot is SVG, and %q does not end in .svg", file))
+		}
+	}
+	if c.IsSet("curve") && filepath.Clean(c.String("curve")) == filepath.Clean(c.String("plot")) {
+		f.fail("curve", errors.New("--plot writes the same file: give each its own"))
+	}
 	f.count("slots", &r.Slots, 1)
 	f.count("min", &r.Min, 0)
 	r.Max = max(r.Max, min(r.Min, warehouse.MaxGroups))
@@ -154,7 +229,7 @@ func policyLabel(r warehouse.Rules) string {
 func simulationNotes(c *cli.Context, r warehouse.Rules, outcomes []warehouse.Outcome) (notes []string) {
 	for i, flag := range []string{"target-wait", "headroom", "wait"} {
 		if owner := []warehouse.Policy{warehouse.Adaptive, warehouse.Headroom, warehouse.WaitTime}[i]; c.IsSet(flag) &&
-			len(outcomes) == 1 && owner != r.Policy {
+			len(outcomes) == 1 && owner != r.Policy && !strings.EqualFold(c.String("cost"), string(owner)) {
 			notes = append(notes, fmt.Sprintf("--%s is for the %s policy, and changed nothing.", flag, owner))
 		}
 	}
@@ -188,6 +263,14 @@ func printSimulation(w io.Writer, r warehouse.Rules, labels []string, report sim
 	}
 	if err := t.Flush(); err != nil {
 		return err
+	}
+	if m := report.Match; m != nil {
+		lead := "For at most %.1f group-hours, set target_wait to %gs"
+		if !m.Within {
+			lead = "No target_wait costs as little as %.1f group-hours. The cheapest is %gs"
+		}
+		fmt.Fprintf(w, "\n"+lead+": %.1f group-hours, a mean wait of %.1f s, groups started: %d.\n",
+			m.Cost, m.TargetWait, m.GroupHours, m.MeanWait, m.GroupsStarted)
 	}
 	for _, note := range report.Notes {
 		fmt.Fprintf(w, "\nNote: %s\n", note)

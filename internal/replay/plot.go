@@ -35,6 +35,14 @@ type chart struct {
 
 func (c *chart) add(format string, args ...any) { fmt.Fprintf(c, format+"\n", args...) }
 
+// begin opens the picture, under a title that is already escaped.
+func (c *chart) begin(title string, height int) {
+	c.add(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" `+
+		`font-family="sans-serif" font-size="13" fill="#222">`, plotWidth, height)
+	c.add(`<title>%s</title><rect width="100%%" height="100%%" fill="#fff"/>`, title)
+	c.add(`<text x="%d" y="30" font-size="18" font-weight="bold">%s</text>`, left, title)
+}
+
 func (c *chart) x(at float64) float64 { return left + (right-left)*at/c.seconds }
 
 func (c *chart) y(bytes float64) float64 { return bottom - (bottom-top)*bytes/c.bytes }
@@ -43,11 +51,7 @@ func (c *chart) y(bytes float64) float64 { return bottom - (bottom-top)*bytes/c.
 func Plot(name string, t Trace, r Report) []byte {
 	steps := Play{Changes: r.Changes, CalledOff: r.CalledOff}.Capacity(r.InitialGiB*api.GiB, r.Seconds)
 	c := &chart{seconds: r.Seconds}
-	c.add(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" `+
-		`font-family="sans-serif" font-size="13" fill="#222">`, plotWidth, plotHeight)
-	title := "Highwater on " + svgText(name)
-	c.add(`<title>%s</title><rect width="100%%" height="100%%" fill="#fff"/>`, title)
-	c.add(`<text x="%d" y="30" font-size="18" font-weight="bold">%s</text>`, left, title)
+	c.begin("Highwater on "+svgText(name), plotHeight)
 	c.add(`<text x="%d" y="52" fill="#555">%.0f GiB-hours, $%.2f, %.2f × the floor; `+
 		`full for %.0f s, held for %.0f s, over 90%% for %.0f s</text>`,
 		left, r.GiBHours, r.Dollars, r.CostOverFloor, math.Ceil(r.SecondsFull), math.Ceil(r.SecondsHeld), math.Ceil(r.SecondsOver90))

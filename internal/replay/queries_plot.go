@@ -25,11 +25,7 @@ func PlotQueries(name string, slots int, labels []string, outcomes []warehouse.O
 	step := max(1, roundStep(float64(highest)/5))
 	ticks := math.Ceil(1.1 * float64(highest) / step)
 
-	title, height := "Warehouse scaling on "+svgText(name), top+panelPitch*len(outcomes)+10
-	c.add(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 `+
-		`%[1]d %[2]d" font-family="sans-serif" font-size="13" fill="#222">`, plotWidth, height)
-	c.add(`<title>%s</title><rect width="100%%" height="100%%" fill="#fff"/>`, title)
-	c.add(`<text x="%d" y="30" font-size="18" font-weight="bold">%s</text>`, left, title)
+	c.begin("Warehouse scaling on "+svgText(name), top+panelPitch*len(outcomes)+10)
 	c.add(`<g transform="translate(%d 46)"><rect width="22" height="11" %s/><text x="28" y="10">running</text>`, left, runningFill)
 	c.add(`<rect x="100" width="22" height="11" %s/><text x="128" y="10">waiting</text>`, waitingFill)
 	c.add(`<path d="M200 6h22" %s/><text x="228" y="10">slots paid for (%d a group)</text>`, slotsStyle, slots)
@@ -39,8 +35,7 @@ func PlotQueries(name string, slots int, labels []string, outcomes []warehouse.O
 		c.add(`<g transform="translate(0 %d)">`, top+panelHeight+i*panelPitch-bottom)
 		y := func(n float64) float64 { return bottom - panelHeight*min(1, n/(ticks*step)) }
 		c.add(`<text x="%d" y="%d" font-weight="bold">%s</text>`, left, bottom-panelHeight-9, svgText(labels[i]))
-		c.add(`<text x="%d" y="%d" text-anchor="end" fill="#555">%.1f group-hours; mean wait %.1f s, p95 %.0f s; groups started: %d</text>`,
-			right, bottom-panelHeight-9, o.GroupHours, o.MeanWait, o.P95Wait, o.GroupsStarted)
+		c.add(`<text x="%d" y="%d" text-anchor="end" fill="#555">%s</text>`, right, bottom-panelHeight-9, outcomeText(o))
 		for n := 0.0; n <= ticks*step; n += step {
 			c.add(`<path d="M%d %.1fH%d" stroke="#e4e4e4"/><text x="%d" y="%.1f" text-anchor="end">%s</text>`,
 				left, y(n), right, left-8, y(n)+4, tickLabel(n))
@@ -66,4 +61,8 @@ func PlotQueries(name string, slots int, labels []string, outcomes []warehouse.O
 	}
 	c.add(`</svg>`)
 	return []byte(c.String())
+}
+
+func outcomeText(o warehouse.Outcome) string {
+	return fmt.Sprintf("%.1f group-hours; mean wait %.1f s, p95 %.0f s; groups started: %d", o.GroupHours, o.MeanWait, o.P95Wait, o.GroupsStarted)
 }
