@@ -76,7 +76,8 @@ func TestWarehouseSimulateMatchesACost(t *testing.T) {
 		strings.Count(string(svg), "groups started") != len(report.Curve)+1 {
 		t.Errorf("got %s, %v", svg, err)
 	}
-	if read("--target-wait", fmt.Sprint(m.TargetWait)); report.Policies[0].GroupHours != m.GroupHours || report.Policies[0].MeanWait != m.MeanWait {
+	read("--target-wait", fmt.Sprint(m.TargetWait))
+	if report.Policies[0].GroupHours != m.GroupHours || report.Policies[0].MeanWait != m.MeanWait {
 		t.Errorf("the target that was named gives %+v, not %+v", report.Policies[0], m)
 	}
 	a.prints(a.typing(log, "warehouse", "simulate", "-", "--cost", "6 group-hours"), 0, "For at most 6.0 group-hours, set target_wait to ")

@@ -166,7 +166,8 @@ func parseCost(c *cli.Context) (costLimit, error) {
 	if hours, err := strconv.ParseFloat(number, 64); err == nil && hours > 0 && !math.IsInf(hours, 0) {
 		return costLimit{groupHours: hours}, nil
 	}
-	return costLimit{}, fmt.Errorf("--cost: %.40q is not a cost: give group-hours for the whole log, like 80, or headroom or wait-time", c.String("cost"))
+	return costLimit{}, fmt.Errorf("--cost: %.40q is not a cost: give group-hours for the whole log, like 80, or headroom or wait-time",
+		c.String("cost"))
 }
 
 func (l costLimit) match(r warehouse.Rules, queries []warehouse.Query) (*warehouse.Match, error) {

@@ -64,5 +64,6 @@ func PlotQueries(name string, slots int, labels []string, outcomes []warehouse.O
 }
 
 func outcomeText(o warehouse.Outcome) string {
-	return fmt.Sprintf("%.1f group-hours; mean wait %.1f s, p95 %.0f s; groups started: %d", o.GroupHours, o.MeanWait, o.P95Wait, o.GroupsStarted)
+	return fmt.Sprintf("%.1f group-hours; mean wait %.1f s, p95 %.0f s; groups started: %d",
+		o.GroupHours, o.MeanWait, o.P95Wait, o.GroupsStarted)
 }

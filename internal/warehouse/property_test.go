@@ -187,7 +187,8 @@ func TestSkippingQuietTimeChangesNoOutcome(t *testing.T) {
 		}
 		r := warehouse.DefaultRules()
 		r.Policy = rapid.SampledFrom(append(policies(), warehouse.Adaptive, warehouse.Adaptive)).Draw(t, "policy")
-		r.Min, r.Slots, r.Headroom = rapid.IntRange(0, 2).Draw(t, "min"), rapid.IntRange(1, 3).Draw(t, "slots"), rapid.IntRange(0, 3).Draw(t, "headroom")
+		r.Min, r.Slots = rapid.IntRange(0, 2).Draw(t, "min"), rapid.IntRange(1, 3).Draw(t, "slots")
+		r.Headroom = rapid.IntRange(0, 3).Draw(t, "headroom")
 		r.TargetWait, r.Suspend = oneOf("target", 0.1, 5, 60), oneOf("suspend", 0, 25, 300)
 		r.Interval, r.StartTime = oneOf("interval", 10, 7, 60), oneOf("start", 60, 0, 205)
 		var log []warehouse.Query
