@@ -63,8 +63,8 @@ func (d *deployment) checkOwner(ctx context.Context) error {
 				Spec     struct{ ScaleTargetRef struct{ Kind, Name string } }
 			}
 		}
-		// A cluster without KEDA has no such resource.
-		if err := d.api.call(ctx, http.MethodGet, other.address, "", other.kind+"List", &list); err != nil && !refusedWith(err, http.StatusNotFound) {
+		err := d.api.call(ctx, http.MethodGet, other.address, "", other.kind+"List", &list)
+		if err != nil && !refusedWith(err, http.StatusNotFound) { // a cluster without KEDA has no such resource
 			return fmt.Errorf("list %ss: %w", other.kind, err)
 		}
 		for _, item := range list.Items {
@@ -120,7 +120,8 @@ func (d *deployment) supply(now *grouping, index int) warehouse.Supply {
 		g.Trouble = cmp.Or(g.Trouble, fmt.Sprintf("it has %d of its %d pods: %s", len(own), size, now.whyShort()))
 	}
 	if !graceful {
-		caveat = cmp.Or(caveat, "its pods do not finish their queries when deleted: for Trino's chart, use packaging/kubernetes/trino-values.yaml")
+		caveat = cmp.Or(caveat,
+			"its pods do not finish their queries when deleted: for Trino's chart, use packaging/kubernetes/trino-values.yaml")
 	}
 	g.Ready, g.Graceful, g.Trouble = g.Whole && ready >= d.shape.Executors, graceful, cmp.Or(g.Trouble, caveat)
 	return g

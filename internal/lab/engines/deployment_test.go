@@ -171,7 +171,8 @@ func (y yard) resetCount(t *testing.T) {
 }
 
 func (y yard) standBack(t *testing.T) {
-	const hpas, scaled = "/apis/autoscaling/v2/namespaces/trino/horizontalpodautoscalers/", "/apis/keda.sh/v1alpha1/namespaces/trino/scaledobjects/"
+	const hpas = "/apis/autoscaling/v2/namespaces/trino/horizontalpodautoscalers/"
+	const scaled = "/apis/keda.sh/v1alpha1/namespaces/trino/scaledobjects/"
 	hpa := "{metadata: {name: %s}, spec: {maxReplicas: 5, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: %[1]s}}}"
 	check(t, y.call(http.MethodPost, hpas, fmt.Sprintf(hpa, "other"), nil))
 	must(y.Groups(t.Context()))
