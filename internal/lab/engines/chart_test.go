@@ -108,7 +108,7 @@ func (c *container) mount(t *testing.T, dir string, files map[string][]byte) {
 // command runs the entrypoint as the image's user, with no file in sight but the image's and those mounted.
 func (c *container) command(args ...string) *exec.Cmd {
 	cmd := &exec.Cmd{Path: c.Config.Entrypoint[0], Args: append(c.Config.Entrypoint, args...), Dir: "/"}
-	cmd.Env = append(c.Config.Env, "AWS_EC2_METADATA_DISABLED=true")
+	cmd.Env = append([]string{"AWS_EC2_METADATA_DISABLED=true"}, c.Config.Env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Chroot: c.root, Credential: &syscall.Credential{Uid: imageUser, Gid: imageUser}}
 	if a := cmd.SysProcAttr; os.Getuid() != 0 {
 		a.Cloneflags, a.Credential = syscall.CLONE_NEWUSER, nil
