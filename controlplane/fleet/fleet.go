@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -43,8 +44,10 @@ type Fleet struct {
 	availability availability
 	refreshed    time.Time
 
-	viewing sync.Mutex // guards view
-	view    *Snapshot
+	viewing sync.Mutex // is held while a view is made
+	view    atomic.Pointer[Snapshot]
+	// viewed says that Recent has given an old view, and that Run should make the next.
+	viewed atomic.Bool
 }
 
 // New reads the nodes. Run keeps them current.
@@ -69,7 +72,9 @@ func (f *Fleet) Run(ctx context.Context) {
 		} else if err == nil && failing {
 			f.log.Info().Msg("The database answers again")
 		}
-		failing = err != nil
+		if failing = err != nil; f.viewed.Swap(false) {
+			_, _ = f.Snapshot()
+		}
 	}
 }
 
@@ -132,6 +137,7 @@ func (f *Fleet) Remove(ctx context.Context, id, actor string) error {
 		return err
 	}
 	_ = f.Refresh(ctx) // for the list that the caller looks at next; Run tries again
+	f.view.Store(nil)
 	return nil
 }
 

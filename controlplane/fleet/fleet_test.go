@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"flag"
+	"fmt"
 	"math"
 	"slices"
 	"sync/atomic"
@@ -85,7 +86,7 @@ func (r *rig) pending() *Snapshot {
 	if err := r.Refresh(r.t.Context()); err != nil {
 		r.t.Fatal(err)
 	}
-	r.view = nil // the clock may not have moved
+	r.view.Store(nil) // the clock may not have moved
 	return must(r.Snapshot())
 }
 
@@ -272,5 +273,23 @@ func TestAnOldMirrorIsNotShown(t *testing.T) {
 	r.down(6)
 	if _, err := r.Snapshot(); !errors.Is(err, store.ErrUnavailable) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestALargeFleetIsShownSomeSecondsOld(t *testing.T) {
+	r := newRig(t, "")
+	for i := range 2000 {
+		r.members[fmt.Sprint(i)] = r.memberOf(&store.Node{State: &api.NodeState{}}, nil)
+	}
+	first := must(r.Snapshot())
+	for _, step := range []struct {
+		seconds     int64
+		same, renew bool
+	}{{1, true, false}, {2, true, true}, {4, false, false}} {
+		r.clock.Add(step.seconds)
+		must(0, r.Refresh(t.Context()))
+		if same, renew := must(r.Recent()) == first, r.viewed.Swap(false); same != step.same || renew != step.renew {
+			t.Errorf("%+v: got %t and %t", step, same, renew)
+		}
 	}
 }

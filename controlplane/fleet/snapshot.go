@@ -46,15 +46,30 @@ func (f *Fleet) Snapshot() (*Snapshot, error) {
 	f.mu.RLock()
 	refreshed, uptime := f.refreshed, f.availability
 	var members []*member
-	current := f.view != nil && f.view.Time.Equal(refreshed)
+	view := f.view.Load()
+	current := view != nil && view.Time.Equal(refreshed)
 	if !current {
 		members = slices.AppendSeq(make([]*member, 0, len(f.members)), maps.Values(f.members))
 	}
 	f.mu.RUnlock()
 	if !current {
-		f.view = f.snapshotOf(members, uptime, refreshed)
+		view = f.snapshotOf(members, uptime, refreshed)
+		f.view.Store(view)
 	}
-	return f.view, nil
+	return view, nil
+}
+
+// Recent is for people to look at. Of a large fleet it may be some seconds old, so that no page waits for one to be made.
+func (f *Fleet) Recent() (*Snapshot, error) {
+	const largeFleet, renewAfter, oldest = 2000, 2 * time.Second, 6 * time.Second
+	view := f.view.Load()
+	if view == nil || len(view.lines) < largeFleet || !f.Current() || f.now().Sub(view.Time) > oldest {
+		return f.Snapshot()
+	}
+	if f.now().Sub(view.Time) > renewAfter {
+		f.viewed.Store(true)
+	}
+	return view, nil
 }
 
 func (f *Fleet) snapshotOf(members []*member, uptime availability, now time.Time) *Snapshot {

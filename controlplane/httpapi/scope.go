@@ -31,7 +31,7 @@ func (h *Handler) snapshot(ctx context.Context, filter string) (*fleet.Snapshot,
 	if err != nil {
 		return nil, err
 	}
-	s, err := h.Fleet.Snapshot()
+	s, err := h.Fleet.Recent()
 	if err != nil {
 		return nil, err
 	}

@@ -45,7 +45,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		desc := prometheus.NewDesc("highwater_"+name, help, label[:len(label)/2], nil)
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, label[len(label)/2:]...)
 	}
-	now, err := m.server.fleet.Snapshot()
+	now, err := m.server.fleet.Recent()
 	if err != nil {
 		return
 	}

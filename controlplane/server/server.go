@@ -130,11 +130,11 @@ func (s *Server) assemble(ctx context.Context) error {
 		return err
 	}
 	registry := prometheus.NewRegistry()
-	s.metrics, s.budgets = newMetrics(s, registry), budget.New(s.store, s.fleet.Snapshot, time.Now)
+	s.metrics, s.budgets = newMetrics(s, registry), budget.New(s.store, s.fleet.Recent, time.Now)
 	registry.MustRegister(s.budgets)
 	s.handler, err = httpapi.New(httpapi.Options{
 		Settings: s.Settings, Store: s.store, Fleet: s.fleet, Orphans: s.orphans, Warehouses: s.scaler,
-		Policies: policy.New(s.store, s.fleet.Snapshot, s.Settings.Prices), Budgets: s.budgets,
+		Policies: policy.New(s.store, s.fleet.Recent, s.Settings.Prices), Budgets: s.budgets,
 		Dashboard: pages, Metrics: registry, Log: s.Log,
 	})
 	return err
