@@ -107,7 +107,7 @@ func (s *impala) Read(ctx context.Context, groups []warehouse.Supply) (warehouse
 		if isIdle(d) {
 			return warehouse.Demand{}, unread
 		}
-		d.Busy, d.Arrived = nil, 0 // the queries in sight may still add a group
+		d.Busy, d.Partial, d.Arrived = nil, true, 0 // the queries in sight may still add a group
 	}
 	return s.joined.check(d, groups, impalaListsAny(views, groups), time.Now())
 }

@@ -49,14 +49,14 @@ func (s *impala) discover(ctx context.Context, listed []impalaView, groups []war
 }
 
 // follow reaches an address that Impala gave. Whatever joins the cluster can give one, so the credentials go only to
-// a member of a group, by the exact name that the target has for it, and with the same protection as to url.
+// a member of a group, by the exact name that the target has for it, and with the scheme and the port of url.
 func (s *impala) follow(web *url.URL, groups []warehouse.Supply) *client {
 	first := s.coordinators[0]
 	c := first.at(web.Hostname(), web.Port())
 	c.base.Scheme = web.Scheme
 	for _, g := range groups {
 		for _, m := range g.Members {
-			if hasName(m.Hosts, web.Hostname()) && web.Scheme == first.base.Scheme {
+			if hasName(m.Hosts, web.Hostname()) && web.Scheme == first.base.Scheme && web.Port() == portOf(first.base) {
 				return c
 			}
 		}

@@ -34,7 +34,7 @@ func (c *joinCheck) check(d warehouse.Demand, groups []warehouse.Supply, listsAn
 	if !isIdle(d) {
 		return d, nil
 	}
-	if d.Busy = nil; now.Sub(c.since) < joinTime {
+	if d.Busy, d.Partial = nil, true; now.Sub(c.since) < joinTime {
 		return d, nil
 	}
 	return warehouse.Demand{}, errors.New("the engine lists none of the groups' executors, so their queries may run elsewhere: " +

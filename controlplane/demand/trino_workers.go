@@ -109,12 +109,11 @@ func (t *trino) absent(ctx context.Context, nodes trinoNodes, groups []warehouse
 	}
 	for _, g := range groups {
 		for _, m := range g.Members {
-			_, leaving := t.leaving[trinoMember{g.Index, m.Name}]
 			switch {
-			case m.Coordinator:
+			case m.Coordinator, g.Ready && !m.Ready: // a group that is whole without it, as in a rollout
 			case nodes.known && !nodes.unknownWorkers && !trinoMemberAt(m, nodes.listed...):
 				mark(g.Index)
-			case g.Wanted && m.Ready && len(m.Hosts) > 0 && (!nodes.heartbeats || leaving):
+			case g.Wanted && m.Ready && len(m.Hosts) > 0:
 				// A worker announces itself while it starts, and for as long as it stays DRAINED.
 				asking.Go(func() {
 					if t.takesNoTasks(ctx, m.Hosts[0]) {

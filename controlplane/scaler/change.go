@@ -204,7 +204,8 @@ func (p plan) settingsEffects(before plan, c api.WarehouseControl, changes []api
 		effects = append(effects, p.resizing(st, p.rules.Max)...)
 	}
 	if p.rules.Max > before.rules.Max {
-		effects = append(effects, fmt.Sprintf("The target must have room for %s: Highwater creates no StatefulSet and no Auto Scaling group.",
+		effects = append(effects, fmt.Sprintf("The target must have room for %s: "+
+			"Highwater creates no StatefulSet and no Auto Scaling group, and needs permission to scale each.",
 			groupCount(p.rules.Max)))
 	}
 	return effects

@@ -118,13 +118,12 @@ func (t *evaluation) drained(i int) bool {
 		return true
 	case t.demand.Busy[i] > 0: // whatever was said before: a drained worker may have been restarted
 		return false
-	case t.o.CanDrain:
-		// The source is not asked again once it has said done, so a repeated stop goes by the group's being idle.
-		return life.Touched && g.Drained || life.Phase == Stopping && t.quiet(i)
+	case t.o.CanDrain: // also before a stop is repeated, since the group may have new members
+		return life.Touched && g.Drained
 	}
 	// A hook may only have moved data, so its word stands for the queries only where the source has none.
 	_, told := t.demand.Busy[i]
-	return t.quiet(i) || t.o.HasHook && t.known && !told
+	return t.quiet(i) || t.o.HasHook && t.known && !told && !t.demand.Partial
 }
 
 // idle is true of a group that the engine says runs nothing.

@@ -19,6 +19,8 @@ type Demand struct {
 	Ignored int
 	// Busy is the running queries of each group, by index. A group that is missing is unknown, not idle.
 	Busy map[int]int
+	// Partial means that the source can tell which groups are busy, but not from this reading, which may miss queries.
+	Partial bool
 	// Absent is the groups that the engine does not use yet, though their machines may be up.
 	Absent map[int]bool
 	// Spread means that queries use all groups, and fail unless one is left until they end.
