@@ -33,8 +33,9 @@ func cureOf(name string) string {
 	return map[string]string{
 		warehouse.DemandUnknown: "check the engine, and the address and credentials under source; " +
 			"meanwhile agentctl warehouse pin sets the groups by hand",
-		warehouse.SupplyUnknown: "check the address, the names and the permissions under target",
-		warehouse.StartSlow:     "look at the group's pods or instances, and at the capacity and quota for them",
+		warehouse.SupplyUnknown:   "check the address, the names and the permissions under target",
+		warehouse.OtherAutoscaler: "remove the other autoscaler, or take the warehouse out of the server's settings",
+		warehouse.StartSlow:       "look at the group's pods or instances, and at the capacity and quota for them",
 		warehouse.StartFailed: "look at the group's pods or instances, and at the capacity and quota for them; " +
 			"if starts are only slow, raise start_timeout",
 		warehouse.DrainStuck:     "end the queries or the hook that hold the group, or set drain_deadline",

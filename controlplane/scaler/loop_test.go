@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"highwater/controlplane/store"
+	"highwater/controlplane/target"
 	"highwater/internal/api"
 )
 
@@ -213,4 +214,14 @@ func TestAHungWarehouseHoldsUpNoOther(t *testing.T) {
 	r.live(hung)
 	r.live(r.loop)
 	r.await("a group", func() bool { return r.up[0] })
+}
+
+func TestAnotherAutoscalerIsLeftAlone(t *testing.T) {
+	r := newRig(t)
+	r.running, r.fault["groups"] = 2, func(context.Context) error { return api.Errorf(target.ErrOtherAutoscaler, "KEDA scales it") }
+	r.expect(4)
+	list, err := r.loop.scaler.List(r.Context())
+	if c := list.Warehouses[0].Conditions; err != nil || c[0].Name != "other-autoscaler" || c[0].Cause != "KEDA scales it." {
+		t.Errorf("%+v, %v", c, err)
+	}
 }

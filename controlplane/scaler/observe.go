@@ -3,6 +3,7 @@ package scaler
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"highwater/controlplane/demand"
@@ -28,7 +29,7 @@ func (l *loop) observe(ctx context.Context, c api.WarehouseControl, drained map[
 	seen.HasHook, seen.StartError = l.DrainHook != nil, l.startError
 	seen.Control = warehouse.Control{Paused: c.Paused, Suspended: c.Suspended, Pin: c.Pinned, Woken: *cmp.Or(c.Resumed, &time.Time{})}
 	if supply, err := l.readSupply(ctx); err != nil {
-		seen.SupplyError = err.Error()
+		seen.SupplyError, seen.OtherAutoscaler = err.Error(), errors.Is(err, target.ErrOtherAutoscaler)
 	} else {
 		seen.supply = append(seen.supply, supply...)
 	}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"highwater/internal/api"
 	"highwater/internal/warehouse"
 )
 
@@ -69,7 +70,7 @@ func (d *deployment) checkOwner(ctx context.Context) error {
 		}
 		for _, item := range list.Items {
 			if ref := item.Spec.ScaleTargetRef; ref.Name == d.name && cmp.Or(ref.Kind, "Deployment") == "Deployment" {
-				return fmt.Errorf("%s %s already scales Deployment %s, so Highwater leaves it alone: "+
+				return api.Errorf(ErrOtherAutoscaler, "%s %s already scales Deployment %s, so Highwater leaves it alone: "+
 					"to hand it over, delete that, or set %s to false in Trino's chart", other.kind, item.Metadata.Name, d.name, other.value)
 			}
 		}

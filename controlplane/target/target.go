@@ -10,6 +10,9 @@ import (
 	"highwater/internal/warehouse"
 )
 
+// ErrOtherAutoscaler is the kind of error from a target that something else scales.
+var ErrOtherAutoscaler = errors.New("another autoscaler has it")
+
 // Target is where one warehouse's groups run. Start and Stop set absolute sizes, so they are safe to repeat.
 type Target interface {
 	// Groups lists, in order, every index below MaxGroups and any above it that still runs.

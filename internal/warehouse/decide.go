@@ -37,6 +37,9 @@ func Decide(r Rules, m Memory, o Observation) (Decision, Memory) {
 	t.measure(o.At.Sub(m.At))
 	t.d.State, t.d.Wanted = t.state(), t.active()
 	switch {
+	case o.OtherAutoscaler:
+		t.warn(OtherAutoscaler, true, "%s.", o.SupplyError)
+		t.say("Another autoscaler has the target, so nothing changes.")
 	case o.SupplyError != "":
 		t.warn(SupplyUnknown, true, "The target cannot be read: %s.", strings.TrimSuffix(o.SupplyError, "."))
 		t.say("The target cannot be read, so nothing changes.")

@@ -44,16 +44,17 @@ const (
 
 // Kinds of Condition.
 const (
-	DemandUnknown = "demand_unknown"
-	SupplyUnknown = "supply_unknown"
-	StartSlow     = "start_slow"
-	StartFailed   = "start_failed"
-	DrainStuck    = "drain_stuck"
-	DrainForced   = "drain_forced"
-	KeptMount     = "kept_mount"
-	CannotDrain   = "cannot_drain"
-	AtMaximum     = "at_maximum"
-	EngineLimit   = "engine_limit"
+	DemandUnknown   = "demand_unknown"
+	SupplyUnknown   = "supply_unknown"
+	OtherAutoscaler = "other_autoscaler"
+	StartSlow       = "start_slow"
+	StartFailed     = "start_failed"
+	DrainStuck      = "drain_stuck"
+	DrainForced     = "drain_forced"
+	KeptMount       = "kept_mount"
+	CannotDrain     = "cannot_drain"
+	AtMaximum       = "at_maximum"
+	EngineLimit     = "engine_limit"
 	// QueriesWaiting is for queries that wait because of an override.
 	QueriesWaiting = "queries_waiting"
 )

@@ -90,6 +90,8 @@ type Observation struct {
 	// Groups is not used if the target could not be read, which SupplyError then explains.
 	Groups      []Group
 	SupplyError string
+	// OtherAutoscaler means that it was not read because something else scales it.
+	OtherAutoscaler bool
 	// StartError is how the last call to start a group failed, if it did.
 	StartError string
 	// CanDrain means that the source can drain a group, and HasHook that the operator has set a drain hook.

@@ -85,6 +85,8 @@ func (t *evaluation) waitCause() (WaitCause, string) {
 	switch c := t.o.Control; {
 	case c.Paused:
 		return WaitPaused, "scaling is paused, so no group starts"
+	case t.o.OtherAutoscaler:
+		return WaitTargetUnknown, "another autoscaler has the target, so Highwater starts no group"
 	case t.o.SupplyError != "":
 		return WaitTargetUnknown, "the target cannot be read, so no group starts"
 	case t.ObserveOnly:
