@@ -84,7 +84,8 @@ func welcome(c *cli.Context, s *server.Server, secret, file string) string {
 		text += fmt.Sprintf("Log in with a token. To make one: %s --role admin --name NAME\n", command)
 	}
 	if s.Nodes() == 0 && len(s.Settings.Enrolment.Roles) == 0 {
-		text += fmt.Sprintf("To enrol nodes, list their IAM roles under enrolment in the settings, or make a token for them: %s --role enrol --name workers\n", command)
+		text += fmt.Sprintf("To enrol nodes, list their IAM roles under enrolment in the settings, "+
+			"or make a token for them: %s --role enrol --name workers\n", command)
 	}
 	return text
 }
