@@ -12,7 +12,7 @@ const causes = new Map([
   ["no-capacity", "a group could not be started"], ["target-unknown", "the target could not be read"], ["paused", "scaling was paused"],
   ["observe-only", "the warehouse only observed"], ["suspended", "the warehouse was suspended by hand"], ["pinned", "the number of groups was pinned"],
   ["at-maximum", "the warehouse was at max_groups"], ["engine-limit", "a limit of the engine held them"], ["draining", "a group had to finish draining"],
-  ["starting", "a group was still starting"], ["policy", "the policy let so short a queue wait"],
+  ["starting", "a group was still starting"], ["policy", "the queue was too short for the policy to add a group"],
 ]);
 
 const mostListed = 5;
