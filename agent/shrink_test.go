@@ -182,6 +182,7 @@ func TestAutomaticShrinking(t *testing.T) {
 				w.Write(data, 400*api.MiB)
 				time.Sleep(time.Second)
 			}
+			time.Sleep(time.Minute) // the last write may have started a growth
 			peak := w.paidGiB()
 			w.Write(data, -370*gib)
 			time.Sleep(time.Hour)

@@ -75,18 +75,22 @@ func (m Mount) Value(key string) string {
 	case "shrink":
 		return strconv.FormatBool(m.Shrink)
 	case "max_hold":
-		return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(m.MaxHold.String())
+		return strings.Replace(strings.Replace(m.MaxHold.String(), "m0s", "m", 1), "h0m", "h", 1)
 	}
 	return ""
 }
 
+// exactSize does not round, as a size's String would.
 func exactSize(bytes int64) string {
-	if size := api.Size(bytes); bytes == 0 {
+	switch {
+	case bytes == 0:
 		return "0"
-	} else if same, _ := api.ParseSize(size.String()); same == size {
-		return size.String()
-	} else if bytes%api.GiB == 0 {
+	case bytes >= api.TiB && bytes%(api.TiB/2) == 0:
+		return api.Size(bytes).String()
+	case bytes%api.GiB == 0:
 		return fmt.Sprintf("%d GiB", bytes/api.GiB)
+	case bytes%api.MiB == 0:
+		return fmt.Sprintf("%d MiB", bytes/api.MiB)
 	}
 	return fmt.Sprintf("%d B", bytes)
 }

@@ -36,7 +36,8 @@
 #  client_id: highwater
 #  client_secret_file: /etc/highwater/client-secret
 #  groups:
-#    - {name: platform, role: admin}
+#    - name: platform
+#      role: admin
 
 # PostgreSQL instead of SQLite, as replicas need. The file holds a postgres:// URL.
 #database_file: /etc/highwater/database-url
