@@ -60,11 +60,18 @@ func (o operator) await(args, part string) {
 	eventually(o.t, fmt.Sprintf("%q from %s", part, args), func() bool { out, _ := o.try(args); return strings.Contains(out, part) })
 }
 
-func TestAPolicyIsPreviewedSavedAndRolledBack(t *testing.T) {
+// The parts take turns, since the library behind agentctl keeps its help flag in a global.
+func TestPolicyAndBudgets(t *testing.T) {
 	s := local(t)
-	s.ReportInterval = time.Second
+	s.ReportInterval, s.Alerts.FireAfter = time.Second, 0
+	s.Prices["gp3"] = ebs.Price{PerGiB: 500}
 	running, _ := start(t, s)
 	o := operate(t, running, 10)
+	testAPolicyIsPreviewedSavedAndRolledBack(t, running, o)
+	testASpentBudgetAlertsAndGuardsExpand(t, running, o)
+}
+
+func testAPolicyIsPreviewedSavedAndRolledBack(t *testing.T, running *Server, o operator) {
 	o.expect("policy set --cluster ETL max_size=1T", 1, `did you mean "etl"`)
 	o.expect("policy set --cluster etl max_size=100", 1, "has no unit")
 	o.expect("policy set --cluster etl volume.type=io2", 1, "only a node's own file")
@@ -93,12 +100,7 @@ func TestAPolicyIsPreviewedSavedAndRolledBack(t *testing.T) {
 	}
 }
 
-func TestASpentBudgetAlertsAndGuardsExpand(t *testing.T) {
-	s := local(t)
-	s.ReportInterval, s.Alerts.FireAfter = time.Second, 0
-	s.Prices["gp3"] = ebs.Price{PerGiB: 500}
-	running, _ := start(t, s)
-	o := operate(t, running, 10)
+func testASpentBudgetAlertsAndGuardsExpand(t *testing.T, running *Server, o operator) {
 	o.expect("budget set 1,5", 1, "not an amount")
 	o.expect("budget set $0.01 --cluster trino", 0, "trino 0.01")
 	o.await("budget show", "spent: automatic growth goes on")
