@@ -37,8 +37,8 @@ test-sabotage: ## Break the reconciler on purpose, and see the model test catch 
 	go test -tags sabotage -count 1 -v -run TestModelCatches ./agent
 
 # The guest's scenarios take over an hour in all, so make test runs these, and test-long the rest.
-MAIN := Commands|WriterSees|EachFilesystem|KillDuringGrowth$$|PowerCutJustAfterXFS|Fleet|PackageFromUserData|DeclaredMount
-MAIN := ^Test($(MAIN)|AHoldEnds|RootGrows|DisksWithoutLVM|ShrinkUnder|BurstCalls|CacheOutlasts|MainJob|RealLVM|NothingIsBought)
+MAIN := Commands|WriterSees|EachFilesystem|KillDuringGrowth$$|PowerCutJustAfterXFS|Fleet|PackageFromUserData
+MAIN := ^Test($(MAIN)|AHoldEnds|RootGrows|DisksWithoutLVM|ShrinkUnder|MainJob|RealLVM|NothingIsBought)
 
 test-guest: lab-deps build ## Run the main scenarios in the guest; RUN=pattern picks any
 	@scripts/browser-deps.sh

@@ -88,7 +88,19 @@ func TestCommandsKeepToTheCallersClusters(t *testing.T) {
 	}
 }
 
-func TestPausingAClusterGivesAnOutcomeForEachNode(t *testing.T) {
+// The parts take turns, since the library behind agentctl keeps its help flag in a global.
+func TestThroughAgentctl(t *testing.T) {
+	t.Parallel()
+	for name, part := range map[string]func(*testing.T){
+		"pause a cluster": testPausingAClusterGivesAnOutcomeForEachNode,
+		"expand to less":  testAnExpandToLessThanThePresentSizeIsRefused,
+		"over budget":     testAnOverrideOfABudgetIsNamedAndAudited,
+	} {
+		t.Run(name, func(t *testing.T) { t.Run("alone", part) })
+	}
+}
+
+func testPausingAClusterGivesAnOutcomeForEachNode(t *testing.T) {
 	r := newRig(t)
 	var nodes sync.WaitGroup
 	var willing []node
@@ -137,7 +149,7 @@ func TestPausingAClusterGivesAnOutcomeForEachNode(t *testing.T) {
 	}
 }
 
-func TestAnExpandToLessThanThePresentSizeIsRefused(t *testing.T) {
+func testAnExpandToLessThanThePresentSizeIsRefused(t *testing.T) {
 	r := newRig(t)
 	n := r.node("a")
 	if code, _, errOut := r.fleetCommand(r, "expand a --to 60G"); code != 1 || !strings.Contains(errOut, "/data has 100 GiB already") {
@@ -153,7 +165,7 @@ func TestAnExpandToLessThanThePresentSizeIsRefused(t *testing.T) {
 	}
 }
 
-func TestAnOverrideOfABudgetIsNamedAndAudited(t *testing.T) {
+func testAnOverrideOfABudgetIsNamedAndAudited(t *testing.T) {
 	r := newRig(t)
 	n := r.node("a")
 	spent := http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
