@@ -42,8 +42,7 @@ func (s *Snapshot) List(q Query) api.NodePage {
 		Nodes: []api.Node{}, Total: len(found), Page: max(q.Page, 1),
 		PerPage: cmp.Or(q.PerPage, 50), Clusters: s.clusters, Conditions: s.conditions,
 	}
-	first := min(len(found), (page.Page-1)*page.PerPage)
-	for _, l := range found[first:min(len(found), first+page.PerPage)] {
+	for _, l := range PageOf(found, page.Page, page.PerPage) {
 		page.Nodes = append(page.Nodes, l.Node)
 	}
 	return page
@@ -72,4 +71,10 @@ func (q Query) sort(lines []*line) {
 	} else if direction < 0 {
 		slices.Reverse(lines)
 	}
+}
+
+// PageOf is one page of a list, counted from 1. Past the end it is empty.
+func PageOf[T any](list []T, page, perPage int) []T {
+	first := min(len(list), (page-1)*perPage)
+	return list[first:min(len(list), first+perPage)]
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"highwater/controlplane/fleet"
 	"highwater/controlplane/spend"
 	"highwater/internal/api"
 	"highwater/internal/table"
@@ -31,8 +32,7 @@ func (h *Handler) spendReport(ctx context.Context, q spend.Query) (r api.SpendRe
 
 func (h *Handler) spend(ctx context.Context, in *spendQuery) (api.SpendReport, error) {
 	r, err := h.spendReport(ctx, in.Query)
-	first := min(len(r.Rows), (in.Page-1)*in.PerPage)
-	r.Rows, r.Baseline = r.Rows[first:min(len(r.Rows), first+in.PerPage)], h.Fleet.Baseline()
+	r.Rows, r.Baseline = fleet.PageOf(r.Rows, in.Page, in.PerPage), h.Fleet.Baseline()
 	if o, err := h.Orphans.Current(ctx); err == nil && o.Checked != nil && callerOf(ctx).may(api.RoleViewer) {
 		r.OrphansMonthlyCost = &o.MonthlyCost
 	}

@@ -58,7 +58,7 @@ func preview(s *fleet.Snapshot, before, next api.Policy, prices ebs.Prices) api.
 		}
 	}
 	slices.SortFunc(p.Purchases, func(a, b api.PreviewPurchase) int { return cmp.Or(b.GiB-a.GiB, strings.Compare(a.Node, b.Node)) })
-	p.Changes, p.Overridden, p.Purchases = changes.list(), overridden.list(), pageOf(p.Purchases, Page{1, purchasesShown})
+	p.Changes, p.Overridden, p.Purchases = changes.list(), overridden.list(), fleet.PageOf(p.Purchases, 1, purchasesShown)
 	return p
 }
 
@@ -176,5 +176,5 @@ func (all groups) list() []api.MountGroup {
 	slices.SortFunc(list, func(a, b api.MountGroup) int {
 		return cmp.Or(b.Count-a.Count, strings.Compare(a.Path+a.What, b.Path+b.What))
 	})
-	return pageOf(list, Page{1, groupsShown})
+	return fleet.PageOf(list, 1, groupsShown)
 }

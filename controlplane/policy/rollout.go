@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"highwater/agent/settings"
+	"highwater/controlplane/fleet"
 	"highwater/internal/api"
 )
 
@@ -19,11 +20,6 @@ const overridesShown = 10
 type Page struct {
 	Page    int `query:"page" minimum:"1" maximum:"1000000" default:"1"`
 	PerPage int `query:"per_page" minimum:"1" maximum:"10000" default:"50"`
-}
-
-func pageOf[T any](list []T, p Page) []T {
-	first := min(len(list), (p.Page-1)*p.PerPage)
-	return list[first:min(len(list), first+p.PerPage)]
 }
 
 func summaryOf(v api.PolicyVersion) api.PolicySummary {
@@ -51,7 +47,7 @@ func (p *Policies) List(ctx context.Context, visible func(cluster string) bool, 
 		return cmp.Or(min(versions[b].Version, 1)-min(versions[a].Version, 1), strings.Compare(a, b))
 	})
 	list, shown := api.PolicyList{Policies: []api.PolicySummary{}, Total: len(names)}, map[string]api.PolicySummary{}
-	for _, name := range pageOf(names, page) {
+	for _, name := range fleet.PageOf(names, page.Page, page.PerPage) {
 		shown[name] = summaryOf(versions[name])
 		list.Policies = append(list.Policies, shown[name])
 	}
@@ -93,8 +89,8 @@ func (p *Policies) Detail(ctx context.Context, cluster string, only api.Rollout,
 	slices.SortFunc(nodes, func(a, b api.PolicyNode) int {
 		return cmp.Or(slices.Index(order, a.State)-slices.Index(order, b.State), strings.Compare(a.Name, b.Name))
 	})
-	d.Nodes, d.Total = pageOf(nodes, page), len(nodes)
-	d.Paths = pageOf(append([]string{}, slices.Sorted(maps.Keys(paths))...), Page{1, api.MaxPolicyMounts})
+	d.Nodes, d.Total = fleet.PageOf(nodes, page.Page, page.PerPage), len(nodes)
+	d.Paths = fleet.PageOf(append([]string{}, slices.Sorted(maps.Keys(paths))...), 1, api.MaxPolicyMounts)
 	usual, _ := new(settings.Settings).For("", nil) // the built-in settings are valid
 	for _, key := range settings.PolicyKeys() {
 		d.Keys = append(d.Keys, api.PolicyKey{Key: key, BuiltIn: usual.Value(key)})
@@ -133,7 +129,7 @@ func overrides(p api.Policy, mounts []api.Mount) string {
 			}
 		}
 	}
-	return strings.Join(pageOf(list, Page{1, overridesShown}), "; ")
+	return strings.Join(fleet.PageOf(list, 1, overridesShown), "; ")
 }
 
 func ownValue(s api.Setting) string {
