@@ -24,6 +24,8 @@ type Mount struct {
 	VG, LV, Plain string
 	// OnRoot means that it is another view of the root filesystem, as a bind mount is.
 	OnRoot bool
+	// Balloon means that it shows only the users' folder of an XFS or ext4 that can shrink.
+	Balloon bool
 	// UUID names the logical volume, or else the filesystem, across renames and reboots.
 	UUID string
 	// Size is that of the device that the kernel has loaded.

@@ -34,6 +34,9 @@ type Volumes struct {
 	Sets []VolumeSet
 	// Size is that of the logical volume, and Used what the filesystem holds.
 	Size, Used int64
+	// Balloon means that free space leaves the logical volume wherever it lies, as on XFS and ext4, and not only at its end.
+	// Size then counts only what is mapped.
+	Balloon bool
 	// Room bounds a replacement. Its Size is all that is paid for, which with a replacement must not pass its Max.
 	Room Room
 	// Monthly is the price of one new volume. Without it no replacement is bought.

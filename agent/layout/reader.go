@@ -28,7 +28,7 @@ func (r *Reader) Intended() lvm.Mount {
 	m := r.scope.Record.Get()
 	return lvm.Mount{
 		Path: r.scope.Path, Filesystem: m.Filesystem, VG: m.VG, LV: m.LV, UUID: m.UUID, Options: m.Options,
-		Unfinished: m.Origin == state.Made && m.UUID == "",
+		Balloon: m.Balloon, Unfinished: m.Origin == state.Made && m.UUID == "",
 	}
 }
 

@@ -62,6 +62,7 @@ func mountKeys(m *Mount) keys {
 		"max_volumes":          into(&m.MaxVolumes, parseMaxVolumes),
 		"max_hold":             into(&m.MaxHold, parseHold),
 		"shrink":               into(&m.Shrink, yamlfile.ParseBool),
+		"shrinkable":           into(&m.Making.Shrinkable, yamlfile.ParseBool),
 		"stripes":              into(&m.Making.Stripes, parseStripes),
 		"instance_store":       into(&m.Making.InstanceStore, parseStore),
 		"create":               into(&m.Create, yamlfile.ParseBool),

@@ -73,6 +73,8 @@ type Making struct {
 	Size       int64
 	Filesystem string
 	Keep       bool
+	// Shrinkable lays an XFS or ext4 out so that it can give space back.
+	Shrinkable bool
 	// Stripes is zero for one, or AutoStripes.
 	Stripes int
 	// InstanceStore is api.StoreScratch, api.StoreCache or empty.

@@ -68,6 +68,10 @@ type Mount struct {
 	// InstanceStore is how the mount uses instance store, if it does, and LocalDisks how many disks it began with.
 	InstanceStore string `json:"store,omitempty"`
 	LocalDisks    int    `json:"store_disks,omitempty"`
+	// Balloon means that it is an XFS or ext4 that was laid out to shrink.
+	Balloon bool `json:"balloon,omitempty"`
+	// Exposed is when blocks that its filesystem could use were last found unmapped.
+	Exposed time.Time `json:"exposed,omitzero"`
 	// Remount is set while a mount that lost its cache is on its way back.
 	Remount bool `json:"remount,omitempty"`
 	// CacheFailed means that it lost it while mounted, and has yet to be unmounted.

@@ -53,9 +53,12 @@ func initRequest(c *cli.Context, path string) (cmd api.Command, err error) {
 	if c.IsSet("device") {
 		cmd.Device = settings.Resolve(c.String("device"))
 	}
-	if cmd.Settings, err = givenSettings(c); err == nil {
-		cmd.Size, err = sizeFlag(c, "size")
+	if cmd.Settings, err = givenSettings(c); err != nil {
+		return cmd, err
+	} else if c.Bool("shrink") {
+		cmd.Settings["shrinkable"] = "true"
 	}
+	cmd.Size, err = sizeFlag(c, "size")
 	return cmd, err
 }
 
@@ -77,7 +80,7 @@ func adoptCommand() *cli.Command {
 func settingFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "max-size", Usage: "never grow past `SIZE`", DefaultText: "8TiB; for /, 512GiB"},
-		&cli.BoolFlag{Name: "shrink", Usage: "give space back when use has stayed low; btrfs only", DisableDefaultText: true},
+		&cli.BoolFlag{Name: "shrink", Usage: "give space back when use has stayed low", DisableDefaultText: true},
 		&cli.StringSliceFlag{Name: "set", Usage: "any other setting of this mount as `KEY=VALUE`, such as volume.type=st1", KeepSpace: true},
 	}
 }
