@@ -34,6 +34,7 @@ mmdebstrap --mode=root --variant=minbase --architectures=amd64 --aptopt="$out/ap
 	--include=linux-image-cloud-amd64,systemd,systemd-sysv,udev,dbus,kmod,busybox-static \
 	--include=lvm2,dmsetup,thin-provisioning-tools,e2fsprogs,xfsprogs,btrfs-progs,util-linux,fdisk \
 	--include=iproute2,openssh-server,procps,curl,strace,cloud-init,rpm,dnf \
+	--include=rsync,attr,acl,quota \
 	--dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
 	--dpkgopt=force-unsafe-io \
 	--essential-hook='chroot "$1" dpkg-divert --quiet --local --no-rename /usr/sbin/update-initramfs' \
