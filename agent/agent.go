@@ -44,6 +44,7 @@ type Options struct {
 	Settings *settings.Settings
 	Cloud    *ebs.Client
 	Block    Block
+	Balloons layout.Balloons
 	Freezer  sampler.Freezer
 	// OtherAutoscaler fails if another tool grows the mount at a path.
 	OtherAutoscaler func(path string) error
@@ -72,7 +73,7 @@ func Start(ctx context.Context, o Options) (*Agent, error) {
 	a := &Agent{Options: o}
 	a.node = mount.Node{
 		Scope: shared, Instance: volumes.NewInstance(shared, o.Cloud, o.Block, a.table.nudgeAll), Freezer: o.Freezer, Claiming: wait.NewLock(),
-		Layouts: &layout.Node{Block: o.Block, OtherAutoscaler: o.OtherAutoscaler, Hibernates: o.Cloud.Hibernates},
+		Layouts: &layout.Node{Block: o.Block, Balloons: o.Balloons, OtherAutoscaler: o.OtherAutoscaler, Hibernates: o.Cloud.Hibernates},
 	}
 	a.table.node, a.table.life, a.table.entries = a.node, ctx, map[string]*entry{}
 	a.central = &central{node: shared, changed: a.table.nudgeAll}

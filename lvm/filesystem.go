@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"strings"
 	"unsafe"
 
@@ -60,16 +61,20 @@ func journalSize(size, wanted int64) int64 {
 
 // Format makes a filesystem that can grow to maxSize, on an LV that is marked as unformatted, and then takes the mark off.
 func (n *Node) Format(ctx context.Context, vg string, lv LV, name string, maxSize int64) error {
+	if err := n.mkfs(ctx, vg, lv, name, maxSize); err != nil {
+		return err
+	}
+	return n.change(ctx, vg, "lvchange", "--deltag", unformattedTag, vg+"/"+lv.Name)
+}
+
+func (n *Node) mkfs(ctx context.Context, vg string, lv LV, name string, maxSize int64, args ...string) error {
 	fs, err := filesystemOf(name)
 	if err != nil || !lv.Unformatted {
 		return fmt.Errorf("refusing to format %s/%s as %s", vg, lv.Name, name)
 	}
 	device := DevicePath(vg, lv.Name)
-	argv := append([]string{fs.mkfs}, fs.mkfsArgs(sizeOf(kernelName(device)), maxSize)...)
-	if _, err := n.run(ctx, vg, append(argv, device)...); err != nil {
-		return err
-	}
-	return n.change(ctx, vg, "lvchange", "--deltag", unformattedTag, vg+"/"+lv.Name)
+	_, err = n.run(ctx, vg, slices.Concat([]string{fs.mkfs}, fs.mkfsArgs(sizeOf(kernelName(device)), maxSize), args, []string{device})...)
+	return err
 }
 
 // Probe names the filesystem on an active logical volume, or gives a Refusal.
@@ -141,6 +146,12 @@ func CheckGrowable(m Mount, g Group, limitOf func(Mount) (Limit, error)) (LV, Li
 	lv, refusal := g.Growable(m.LV)
 	if refusal != nil && len(g.PVs) > 0 { // on no single disk, the filesystem has the better reason
 		return lv, Limit{}, refusal
+	}
+	if lv.Balloon && !m.Balloon {
+		return lv, Limit{}, &Refusal{
+			m.Path + " shows the whole of a filesystem that was made to shrink, and its balloon with it",
+			"unmount it, and mount it with the type highwater." + m.Filesystem,
+		}
 	}
 	limit, err := limitOf(m)
 	return lv, limit.Lower(g.Limit()), cmp.Or(err, refusal)

@@ -14,6 +14,7 @@ import (
 	"github.com/coreos/go-systemd/v22/unit"
 	"github.com/google/renameio/v2"
 	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
 )
 
 const byUUID = "/dev/disk/by-id/dm-uuid-LVM-"
@@ -38,6 +39,13 @@ func (m Mount) lastingName() string {
 		return byUUID + uuid
 	}
 	return m.Device()
+}
+
+func (m Mount) fstabType() string {
+	if m.Balloon {
+		return "highwater." + m.Filesystem
+	}
+	return m.Filesystem
 }
 
 // isNamed says whether the first field of a line in fstab means this logical volume.
@@ -74,8 +82,10 @@ func (n *Node) CheckBoot(m Mount, lv LV) error {
 		case has("bind") || has("rbind"):
 		case !m.isNamed(source):
 			return &Refusal{fmt.Sprintf("%s names it as %s, which is not its device", n.Fstab, source), "change that to " + m.lastingName()}
-		case fields[2] != m.Filesystem && fields[2] != "auto":
-			return &Refusal{fmt.Sprintf("%s gives its type as %s", n.Fstab, fields[2]), "change that to " + m.Filesystem}
+		case fields[2] != m.fstabType() && (fields[2] != "auto" || m.Balloon):
+			return &Refusal{fmt.Sprintf("%s gives its type as %s", n.Fstab, fields[2]), "change that to " + m.fstabType()}
+		case m.Balloon && unix.Access(mountHelper, unix.X_OK) != nil:
+			return &Refusal{mountHelper + ", which mounts it, is missing", "run agentctl init " + m.Path + ", which writes it again"}
 		case has("noauto") && !has("x-systemd.automount"):
 			return fmt.Errorf("%w that a boot acts on", ErrNotInFstab)
 		}
@@ -95,14 +105,18 @@ func (n *Node) Mount(ctx context.Context, m Mount) error {
 		}
 	}
 	check := 0
-	if m.Filesystem == "ext4" {
+	if m.Balloon { // and no repair at boot, which could take blocks from the balloon unseen
+		if err := n.installMountHelper(ctx, m); err != nil {
+			return err
+		}
+	} else if m.Filesystem == "ext4" {
 		check = 2
 	}
 	options, err := n.Options(m)
 	if err != nil {
 		return err
 	}
-	entry := fmt.Sprintf("%s %s %s %s 0 %d\n", m.lastingName(), escapeFstab(m.Path), m.Filesystem, options, check)
+	entry := fmt.Sprintf("%s %s %s %s 0 %d\n", m.lastingName(), escapeFstab(m.Path), m.fstabType(), options, check)
 	if err := n.setEntry(ctx, m, entry); err != nil || n.isMounted(m) {
 		return err
 	}
@@ -169,17 +183,22 @@ func (n *Node) setEntry(ctx context.Context, m Mount, entry string) error {
 		return err
 	}
 	if table := withEntry(old, m, entry); table != old {
-		if err := renameio.WriteFile(n.Fstab, []byte(table), 0o644, renameio.WithTempDir(filepath.Dir(n.Fstab))); err != nil {
+		if err := n.replaceFile(ctx, m.VG, n.Fstab, table, 0o644); err != nil {
 			return err
 		}
-		if err := syncDir(filepath.Dir(n.Fstab)); err != nil {
-			return err
-		}
-		_ = n.relabel(ctx, m.VG, n.Fstab) // the label that a new file in /etc gets can be read by all too
 	}
 	// systemd would unmount a new mount whose path an outdated unit still binds to an earlier device.
 	_, err = n.run(ctx, m.VG, "systemctl", "daemon-reload")
 	return err
+}
+
+// replaceFile is atomic and durable.
+func (n *Node) replaceFile(ctx context.Context, scope, path, text string, mode os.FileMode) error {
+	if err := renameio.WriteFile(path, []byte(text), mode, renameio.WithTempDir(filepath.Dir(path))); err != nil {
+		return err
+	}
+	_ = n.relabel(ctx, scope, path) // the label that a new file gets from its folder will do too
+	return syncDir(filepath.Dir(path))
 }
 
 func withEntry(table string, m Mount, entry string) string {

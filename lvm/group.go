@@ -64,7 +64,11 @@ func (pv PV) Fixed() *Refusal {
 // LV is a logical volume.
 type LV struct {
 	Name string
+	// Size leaves the holes out.
 	Size int64
+	// Balloon marks one that was made to shrink. Only such a one has Holes, which are mapped to no extents.
+	Balloon bool
+	Holes   Ranges
 	// Stripes is that of the last segment, which an extension continues.
 	Stripes int
 	// Segments say where its data lies. A cache is no part of them.
@@ -79,6 +83,20 @@ type LV struct {
 	Unsupported string
 	// NotAtBoot is why a boot would not activate it, or nil.
 	NotAtBoot *Refusal
+}
+
+// DeviceSize counts the holes too.
+func (lv LV) DeviceSize() int64 { return lv.Size + lv.Holes.Size() }
+
+// On is where it lies on some physical volumes.
+func (lv LV) On(pvs []PV) Ranges {
+	var list []Range
+	for _, s := range lv.Segments {
+		if slices.ContainsFunc(pvs, func(pv PV) bool { return slices.Contains(s.Devices, pv.Device) }) {
+			list = append(list, Range{s.Start, s.Start + s.Size})
+		}
+	}
+	return RangesOf(list...)
 }
 
 // Segment is a stretch of a logical volume, with a device for each stripe.

@@ -18,10 +18,6 @@ func (f *Freezer) CheckHoldable(m Mount) error {
 	if err != nil {
 		return err
 	}
-	own := mountOf(mounts, m.Path)
-	if _, found, _ := topProject(m.Path, own.VFSOptions); found { // each growth reads it, and that waits for a thaw
-		return &Refusal{"its top directory has a project quota, which cannot be read during a freeze", "put the quota on a folder below"}
-	}
 	for _, v := range f.vitalPaths() {
 		if liesOn(mounts, v.path, m.Path) {
 			return &Refusal{v.user + " writes to it, at " + v.path, "keep more space free there, with min_free"}

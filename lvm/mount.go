@@ -83,6 +83,7 @@ func (n *Node) Locate(path string) (Mount, error) {
 	}
 	if m.UUID, m.Size = uuidOf(name), sizeOf(name); m.UUID != "" {
 		m.VG, m.LV = splitMapperName(attribute(name, "dm/name"))
+		m.Balloon = top.Root == "/"+filesFolder
 		m.Suspended = attribute(name, "dm/suspended") == "1"
 	} else if err == nil {
 		if m.UUID, err = filesystemID(m); name != "" {
@@ -152,7 +153,9 @@ type Usage struct {
 	// MetadataUsed and MetadataFree are for btrfs, which can run out of room for metadata while df shows free space.
 	// The room is what its metadata chunks have left, and the space that no chunk has taken yet.
 	MetadataUsed, MetadataFree int64
-	ReadOnly                   bool
+	// Balloon is what the filesystem's balloon holds. It is no part of the figures above.
+	Balloon  int64
+	ReadOnly bool
 	// ID tells filesystems apart: after an unmount, the path reads as the filesystem beneath it.
 	ID [2]int32
 }

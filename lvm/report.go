@@ -182,6 +182,7 @@ func (r report) segmentsOf(name string) []reportedSegment {
 // describe sees through a cache, if it is one of ours that holds no data of its own.
 func (r report) describe(reported reportedLV, devices map[string]string, ourCache bool) LV {
 	lv := LV{Name: reported.Name, Size: reported.Size, Stripes: 1, Unformatted: hasTag(reported.Tags, unformattedTag)}
+	lv.Balloon = hasTag(reported.Tags, balloonTag)
 	lv.Inactive = len(reported.Attr) > 4 && reported.Attr[4] == '-'
 	switch {
 	case r.VG[0].Auto == "0":
@@ -199,7 +200,10 @@ func (r report) describe(reported reportedLV, devices map[string]string, ourCach
 		}
 	}
 	for _, seg := range segments {
-		if seg.Type != "linear" && seg.Type != "striped" {
+		if lv.Balloon && seg.Type == "error" {
+			lv.Holes, lv.Size = append(lv.Holes, Range{seg.Start, seg.Start + seg.Size}), lv.Size-seg.Size
+			continue
+		} else if seg.Type != "linear" && (seg.Type != "striped" || lv.Balloon) {
 			lv.Unsupported = "is of the type " + seg.Type
 		}
 		s := Segment{Start: seg.Start, Size: seg.Size}
@@ -209,13 +213,14 @@ func (r report) describe(reported reportedLV, devices map[string]string, ourCach
 		}
 		lv.Segments, lv.Stripes = append(lv.Segments, s), max(1, seg.Stripes)
 	}
+	lv.Holes = RangesOf(lv.Holes...)
 	switch {
 	case lv.Unsupported != "":
 	case attr[0] == 'o':
 		lv.Unsupported = "has a snapshot"
 	case attr[0] == 's':
 		lv.Unsupported = "is a snapshot"
-	case attr[0] != '-':
+	case attr[0] != '-' && (attr[0] != 'v' || !lv.Balloon):
 		lv.Unsupported = "has the attributes " + reported.Attr
 	case attr[2] == 'c' || attr[2] == 'l':
 		lv.Unsupported = "allocates only from the disks that it already uses"

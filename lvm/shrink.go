@@ -17,11 +17,8 @@ const leavingTag = "highwater_leaving"
 // relocation is the lock of the two commands that run for long. They leave the group's own lock to those that end them.
 func relocation(vg string) string { return vg + "@relocation" }
 
-// CheckShrinkable refuses a filesystem that cannot shrink online, or whose shrinking could not be called off.
-func (n *Node) CheckShrinkable(filesystem string) error {
-	if filesystem != "btrfs" {
-		return &Refusal{filesystem + " cannot shrink online", "only btrfs can, so copy the data to a mount made with agentctl init --fs btrfs"}
-	}
+// CheckBtrfsShrinks refuses a kernel on which the shrinking of a btrfs could not be called off.
+func (n *Node) CheckBtrfsShrinks() error {
 	if !kernelAtLeast(5, 14) {
 		return &Refusal{"this kernel cannot call off the shrinking of a btrfs", "use Linux 5.14 or later"}
 	}
@@ -105,9 +102,14 @@ func syncFilesystem(path string) error {
 }
 
 // Move returns once a physical volume's extents are on the others, or the move is aborted. It also carries on
-// with a move that a power cut left, which has its place already.
-func (n *Node) Move(ctx context.Context, vg, from string, to []string) error {
-	return n.change(ctx, relocation(vg), "pvmove", append([]string{"--interval", "1", from}, to...)...)
+// with a move that a power cut left, which has its place already. With atOnce all segments move in one step: an abort
+// then keeps none of the work, but LVM does not pause for seconds after each.
+func (n *Node) Move(ctx context.Context, vg, from string, to []string, atOnce bool) error {
+	args := []string{"--interval", "1", from}
+	if atOnce {
+		args = append(args, "--atomic")
+	}
+	return n.change(ctx, relocation(vg), "pvmove", append(args, to...)...)
 }
 
 // AbortMove ends the move off one device, and no other. Every extent is then whole, in its old place or its new one.

@@ -59,11 +59,27 @@ func (n *Node) CheckCreatable(ctx context.Context, m Mount) error {
 			return err
 		}
 	}
+	if m.Balloon {
+		if err := n.prepareForBalloon(ctx, m); err != nil {
+			return err
+		}
+	}
 	c, err := n.config(ctx)
 	if err != nil {
 		return err
 	}
 	return c.checkCreatable(m)
+}
+
+func (n *Node) prepareForBalloon(ctx context.Context, m Mount) error {
+	if !kernelAtLeast(5, 10) {
+		return &Refusal{"this kernel is too old for a mount that shrinks", "use Linux 5.10 or later, or leave --shrink out"}
+	} else if m.Filesystem == "ext4" {
+		if err := n.loadModule(ctx, "quota_v2", "use XFS"); err != nil {
+			return err
+		}
+	}
+	return n.installMountHelper(ctx, m)
 }
 
 // CheckCache refuses a node whose LVM or kernel cannot make a cache.

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"os"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,8 +14,7 @@ const (
 	getLabel    = 0x81009431 // FS_IOC_GETFSLABEL
 	setLabel    = 0x41009432 // FS_IOC_SETFSLABEL
 	xfsGeometry = 0x80705864 // XFS_IOC_FSGEOMETRY_V1
-
-	realtimeInherit = 0x100 // FS_XFLAG_RTINHERIT
+	xfsBulkstat = 0x8040587f // XFS_IOC_BULKSTAT
 )
 
 // xfsMkfsArgs aims at 128 allocation groups at the maximum size, because a growth adds groups and never enlarges them.
@@ -52,16 +52,27 @@ func xfsID(path string) ([]byte, error) {
 	return geometry[64:80], err
 }
 
+// xfsRoot finds the top directory from any file.
+func xfsRoot(f *os.File) (inode, generation uint32, err error) {
+	const header, root, special = 64, 1, 2
+	request, order := make([]byte, header+192), binary.NativeEndian
+	order.PutUint64(request, root)
+	order.PutUint32(request[8:], special)
+	order.PutUint32(request[12:], 1)
+	err = ioctlOn(f, xfsBulkstat, request)
+	return uint32(order.Uint64(request[header:])), order.Uint32(request[header+64:]), err
+}
+
 func xfsShutDown(path string) *Refusal {
 	return &Refusal{"the XFS at " + path + " has shut down after an error", "see the kernel's log, unmount it, and run xfs_repair"}
 }
 
 func xfsLimit(m Mount) (Limit, error) {
-	flags, _, err := topAttributes(m.Path)
+	a, err := topAttributes(m.Path)
 	switch {
 	case errors.Is(err, unix.EIO):
 		return Limit{}, xfsShutDown(m.Path)
-	case err == nil && flags&realtimeInherit != 0:
+	case err == nil && a.Flags&realtimeInherit != 0:
 		return Limit{}, &Refusal{"the XFS at " + m.Path + " keeps its files on a realtime device", "grow that device by hand"}
 	}
 	return unlimited(), err

@@ -144,7 +144,7 @@ func wire(ctx context.Context, log zerolog.Logger, paths Paths) (agent.Options, 
 		log.Debug().Msgf("called %s %s", action, failure)
 	})
 	return agent.Options{
-		Cloud: cloud, Block: node, OtherAutoscaler: checkOtherAutoscaler,
+		Cloud: cloud, Block: node, Balloons: lvm.NewBalloons(node), OtherAutoscaler: checkOtherAutoscaler,
 		Freezer: &lvm.Freezer{Node: node, StateDir: paths.State, Holds: lvm.HoldsIn(paths.Run)},
 		Record:  paths.ledger("state"), History: paths.ledger("history"), Metrics: metrics, Log: log,
 		Alive: func(summary string) { notify(systemd.SdNotifyWatchdog + "\nSTATUS=" + summary) },

@@ -44,7 +44,9 @@ func PlanAdoption(ctx context.Context, e *Env, cmd api.Command) (a Adoption, err
 		return a, fmt.Errorf("%s is not a mount point: agentctl scan lists those that adopt takes, and init makes a new one", e.Path)
 	} else if err != nil {
 		return a, err
-	} else if err := CheckShrinkFlag(e, cmd, a.found.Filesystem, e.Record.Get().InstanceStore); err != nil {
+	}
+	kind := state.Mount{Filesystem: a.found.Filesystem, Balloon: a.found.Balloon, InstanceStore: e.Record.Get().InstanceStore}
+	if err := CheckShrinkFlag(e, cmd, kind); err != nil {
 		return a, err
 	} else if a.found.VG == "" && s.Shrink && cmd.Settings["shrink"] != "" {
 		return a, fmt.Errorf("%s is not on LVM, and a volume cannot be made smaller: leave --shrink out", e.Path)

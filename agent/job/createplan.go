@@ -44,7 +44,12 @@ func StartInit(ctx context.Context, e *Env, cmd api.Command, trigger string) err
 		Settings: cmd.Settings, Stripes: s.Making.Stripes, InstanceStore: s.Making.InstanceStore,
 	}
 	scratch := m.InstanceStore == api.StoreScratch
-	switch err := CheckShrinkFlag(e, cmd, m.Filesystem, m.InstanceStore); {
+	m.Balloon = s.Making.Shrinkable && m.Filesystem != "btrfs"
+	switch err := CheckShrinkFlag(e, cmd, m); {
+	case m.Balloon && (m.Stripes > 1 || m.Stripes == settings.AutoStripes || m.InstanceStore != ""):
+		return errors.New("an XFS or ext4 that shrinks can have neither stripes nor instance store: leave one of them out")
+	case err != nil && m.Filesystem != "btrfs" && m.InstanceStore != api.StoreCache:
+		return errors.New("the setting shrink does nothing on an ordinary " + m.Filesystem + ": use --shrink, which makes one that can")
 	case err != nil:
 		return err
 	case cmd.Device != "" && job.Keep:
@@ -79,7 +84,7 @@ func StartInit(ctx context.Context, e *Env, cmd api.Command, trigger string) err
 		return fmt.Errorf("%s is past the maximum of %s: raise it with --max-size", api.Size(job.Target), api.Size(s.MaxSize))
 	}
 	if err := e.Layouts.Builder.Prepare(ctx,
-		lvm.Mount{Path: e.Path, Filesystem: m.Filesystem, VG: m.VG, LV: m.LV}, s.Making.Owner); err != nil {
+		lvm.Mount{Path: e.Path, Filesystem: m.Filesystem, VG: m.VG, LV: m.LV, Balloon: m.Balloon}, s.Making.Owner); err != nil {
 		return err
 	}
 	e.Layouts.ForgetGroup()
@@ -118,13 +123,13 @@ func ForgetIfLeftBehind(ctx context.Context, e *Env) error {
 }
 
 // CheckShrinkFlag refuses a command that asks for shrinking where there can be none. A default in the file is passed over.
-func CheckShrinkFlag(e *Env, cmd api.Command, filesystem, instanceStore string) error {
+func CheckShrinkFlag(e *Env, cmd api.Command, m state.Mount) error {
 	if asked, _ := new(settings.Settings).For(e.Path, settings.Layer{"shrink": cmp.Or(cmd.Settings["shrink"], "no")}); !asked.Shrink {
 		return nil
-	} else if instanceStore == api.StoreCache {
+	} else if m.InstanceStore == api.StoreCache {
 		return errors.New("LVM cannot shrink a cached volume: leave --shrink out")
 	}
-	return e.Layouts.Shrinker.CheckFilesystem(filesystem)
+	return e.Layouts.Shrinker.CheckFilesystem(m.Filesystem, m.Balloon)
 }
 
 // findDevice finds the disk that the operator named: by the kernel's name, or else by that of its attachment.

@@ -22,7 +22,14 @@ func Inspect(ctx context.Context, e *Env, repair bool) {
 		if v, err = e.Survey(ctx, repair); err == nil && len(v.Group.UnfinishedTables()) > 0 && !e.Node.ObserveOnly() && !m.Job.Active() {
 			v, err = e.Survey(ctx, true)
 		}
+		if err == nil && !e.Node.ObserveOnly() && !m.Job.Active() && !e.GrowthDue() && v.Exposed == 0 {
+			var changed bool
+			if changed, err = e.Layouts.Shrinker.Settle(v); changed && err == nil {
+				v, err = e.Survey(ctx, repair)
+			}
+		}
 		if err == nil {
+			err = guardInvariant(e, v)
 			e.Layouts.ReportRisks(v)
 			e.Volumes.Enlarger.ReportStalled(ctx, v.Group)
 			e.Volumes.Backups.ReportRisk(v.Group)

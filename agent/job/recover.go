@@ -36,7 +36,7 @@ func Recover(ctx context.Context, e *Env, cmd api.Command, set []ebs.Volume, dea
 	lv, err := importLV(ctx, e, vg, disks)
 	if err != nil {
 		return nil, err
-	} else if err := e.Layouts.Builder.Mount(ctx, lvm.Mount{Path: e.Path, VG: vg, LV: lv.Name}); err != nil {
+	} else if err := e.Layouts.Builder.Mount(ctx, lvm.Mount{Path: e.Path, VG: vg, LV: lv.Name, Balloon: lv.Balloon}); err != nil {
 		return nil, err
 	}
 	found, err := e.Layouts.Find()

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"highwater/agent/balloon"
 	"highwater/agent/health"
 	"highwater/agent/layout"
 	"highwater/agent/state"
@@ -69,7 +70,7 @@ func (s *shrink) Step(ctx context.Context) (*api.Event, error) {
 	case err == nil, ctx.Err() != nil, errors.Is(err, state.ErrJobGone):
 		s.retry.After(nil)
 		return event, err
-	case errors.Is(err, errSpaceNeeded) || s.Sampler.Triggered():
+	case errors.Is(err, errSpaceNeeded) || errors.Is(err, balloon.ErrNoRoom) || s.Sampler.Triggered():
 		return nil, AbortShrink(s.Record, SpaceNeeded)
 	}
 	p := health.Diagnose(err)
@@ -97,6 +98,8 @@ func (s *shrink) step(ctx context.Context) (*api.Event, error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case v.Exposed > 0:
+		return nil, balloon.Exposure(s.Path, v.Exposed)
 	case !slices.ContainsFunc(job.ToDelete, func(p state.Purchase) bool { return p.In(v.Group) }):
 		return s.finish(v, job)
 	case job.Smaller > 0 && len(s.Record.Job().Volumes) == 0:
@@ -131,7 +134,8 @@ func (s *shrink) attachSmaller(ctx context.Context, v layout.View, job state.Job
 
 // outgrown says whether a trigger would fire at once at this size.
 func (s *shrink) outgrown(v layout.View, size int64) bool {
-	return size+v.Slack() < leastSize(s.Env, *cmp.Or(s.Sampler.Usage(), &v.Usage))
+	job := s.Record.Job()
+	return size+v.Slack()-max(0, job.FromSpan-job.FromSize) < leastSize(s.Env, *cmp.Or(s.Sampler.Usage(), &v.Usage))
 }
 
 // checkOurs goes by EC2's latest word, in case a tag was changed since the plan. The deletion checks once more.

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
+	"highwater/agent/balloon"
 	"highwater/agent/health"
 	"highwater/agent/layout"
 	"highwater/agent/plan"
@@ -81,7 +81,7 @@ func describeVolumes(e *Env, v layout.View, c volumes.Capacity, sets [][]ebs.Vol
 	spec, err := e.Volumes.Buyer.Spec(c.Members)
 	m := purchase{env: e, view: v, capacity: c, spec: spec, strategy: e.Settings().Strategy}.mount()
 	m.Paid += v.Slack()
-	all := trend.Volumes{Size: v.LV.Size, Used: v.Usage.Used, Room: m.Room(), Monthly: spec.MonthlyCost}
+	all := trend.Volumes{Size: v.LV.Size, Used: v.Usage.Used, Balloon: v.Mount.Balloon, Room: m.Room(), Monthly: spec.MonthlyCost}
 	var rest trend.VolumeSet
 	for _, pv := range v.Group.PVs {
 		rest.Size += pv.Used
@@ -96,10 +96,8 @@ func describeVolumes(e *Env, v layout.View, c volumes.Capacity, sets [][]ebs.Vol
 			rest.Size -= pv.Used
 			set.Ours = set.Ours && pv.Device == pv.Disk.Path && !pv.Barred // an operator has neither partitioned nor barred it
 		}
-		for _, seg := range v.LV.Segments {
-			if slices.ContainsFunc(pvs, func(pv lvm.PV) bool { return slices.Contains(seg.Devices, pv.Device) }) {
-				set.Spans = append(set.Spans, trend.Span{Start: seg.Start, Size: seg.Size})
-			}
+		for _, r := range v.LV.On(pvs) {
+			set.Spans = append(set.Spans, trend.Span{Start: r.Start, Size: r.Size()})
 		}
 		all.Sets = append(all.Sets, set)
 	}
@@ -107,8 +105,11 @@ func describeVolumes(e *Env, v layout.View, c volumes.Capacity, sets [][]ebs.Vol
 	return all, err
 }
 
+// chooser picks a release that leaves at least this size. It is asked again if the filesystem turns out to need more than zero.
+type chooser func(all trend.Volumes, least int64) (trend.Release, bool)
+
 // planRelease has choose pick what to give back, by EC2's last answer, and makes a job of it. It changes nothing.
-func planRelease(e *Env, v layout.View, choose func(trend.Volumes) (trend.Release, bool)) (job state.Job, text string, err error) {
+func planRelease(ctx context.Context, e *Env, v layout.View, choose chooser) (job state.Job, text string, err error) {
 	c, err := e.Volumes.Buyer.Known(v.Group)
 	if err := cmp.Or(e.Volumes.Enlarger.Stalled(v.Group), err); err != nil {
 		return job, "", err
@@ -118,9 +119,23 @@ func planRelease(e *Env, v layout.View, choose func(trend.Volumes) (trend.Releas
 	if err != nil {
 		return job, "", err
 	}
-	r, ok := choose(all)
+	r, ok := choose(all, 0)
 	if !ok {
 		return job, "", nil
+	} else if v.Mount.Balloon {
+		forecast, err := e.Layouts.Shrinker.Forecast(ctx, v)
+		if err != nil {
+			return job, "", err
+		} else if least := forecast.Least(); r.Size < least {
+			if r, ok = choose(all, least); !ok {
+				return job, "", balloon.Fragmented(e.Path, least)
+			}
+		}
+		var leaving []lvm.PV
+		for _, i := range r.Leaving {
+			leaving = append(leaving, e.Instance.PVs(v.Group, sets[i]...)...)
+		}
+		r.Moved = forecast.Moved(r.Size, v.LV.On(leaving))
 	} else if err := checkMetadata(e, v, r.Size); err != nil {
 		return job, "", err
 	}
@@ -167,9 +182,14 @@ func StartShrinkIfDue(ctx context.Context, e *Env) {
 		return // the inspection, or status, says why
 	}
 	s, policy := e.Sampler.Situation(v.Usage), plan.ForShrinking(e.Settings())
-	job, text, err := planRelease(e, v, func(all trend.Volumes) (r trend.Release, due bool) {
-		e.Sampler.WithShrinkPolicy(func(p *trend.ShrinkPolicy, now time.Duration) { r, due = p.Due(now, policy, s, all) })
-		return r, due
+	var best trend.Release
+	job, text, err := planRelease(ctx, e, v, func(all trend.Volumes, least int64) (r trend.Release, due bool) {
+		if least > 0 { // worth it only if much of the saving is left
+			r, due = all.To(least + api.GiB)
+			return r, due && r.Saves >= best.Saves/2
+		}
+		e.Sampler.WithShrinkPolicy(func(p *trend.ShrinkPolicy, now time.Duration) { best, due = p.Due(now, policy, s, all) })
+		return best, due
 	})
 	if _, refused := errors.AsType[*lvm.Refusal](err); refused {
 		e.shrinkFailed = time.Now()
@@ -195,13 +215,16 @@ func PlanShrink(ctx context.Context, e *Env, to api.Size, refresh func(lvm.Group
 	}
 	if int64(to) > v.Paid()-api.GiB+v.Slack() {
 		return job, fmt.Sprintf("%s has only %s, so no whole GiB is over", e.Path, api.Size(v.Paid())), nil
-	} else if least := leastSize(e, v.Usage) + v.Slack(); int64(to) < least {
+	} else if least := leastSize(e, v.Usage) + v.Slack() + max(0, v.Span-v.Usage.Size); int64(to) < least {
 		const format = "with %s used, %s would grow again at once: use at least --to %dGiB"
 		return job, "", fmt.Errorf(format, api.Size(v.Usage.Used), e.Path, least/api.GiB+1)
 	} else if err := refresh(v.Group); err != nil {
 		return job, "", err
 	}
-	job, text, err = planRelease(e, v, func(all trend.Volumes) (trend.Release, bool) { return all.To(int64(to)) })
+	job, text, err = planRelease(ctx, e, v, func(all trend.Volumes, least int64) (trend.Release, bool) {
+		r, ok := all.To(int64(to))
+		return r, ok && r.Size >= least
+	})
 	if err == nil && !job.Active() {
 		err = fmt.Errorf("no volume can be given back on the way to %s. "+
 			"Only Highwater's own can, and a smaller one in its place needs a free slot and room under max_size", to)

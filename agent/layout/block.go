@@ -3,6 +3,7 @@ package layout
 import (
 	"context"
 
+	"highwater/agent/balloon"
 	"highwater/lvm"
 )
 
@@ -75,14 +76,14 @@ type Mounts interface {
 
 // Relocator takes space away from a mount, and can be stopped.
 type Relocator interface {
-	CheckShrinkable(filesystem string) error
+	CheckBtrfsShrinks() error
 	SetLeaving(ctx context.Context, vg string, devices []string, leaving bool) error
 	Relocating(vg string) bool
 	MetadataFreeAt(m lvm.Mount, size int64) (int64, error)
 	ShrinkFilesystem(ctx context.Context, m lvm.Mount, size int64) error
 	CancelShrink(context.Context, lvm.Mount) error
 	ReduceLV(ctx context.Context, m lvm.Mount, size int64) error
-	Move(ctx context.Context, vg, from string, to []string) error
+	Move(ctx context.Context, vg, from string, to []string, atOnce bool) error
 	AbortMove(ctx context.Context, vg, from string) error
 	ReduceGroup(ctx context.Context, vg string, devices []string) error
 }
@@ -95,4 +96,11 @@ type Caches interface {
 	AddCache(ctx context.Context, g lvm.Group, lv string) error
 	DropCache(ctx context.Context, vg string, lv lvm.LV) error
 	AllowActivation(ctx context.Context, vg, lv string) error
+}
+
+// Balloons makes, reads and changes the XFS and ext4 filesystems that can shrink. lvm.Balloons is one.
+type Balloons interface {
+	balloon.Node
+	Format(ctx context.Context, m lvm.Mount, lv lvm.LV, maxSize int64) error
+	Usage(path string) (lvm.Usage, error)
 }

@@ -105,7 +105,11 @@ func (b *Builder) CreateFilesystem(ctx context.Context, g lvm.Group) (err error)
 	}
 	if err == nil && lv.Unformatted {
 		progress.Begin("mkfs", "Making the %s filesystem", m.Filesystem)
-		err = block.Format(ctx, m.VG, lv, m.Filesystem, b.r.scope.Settings().MaxSize)
+		if maxSize := b.r.scope.Settings().MaxSize; m.Balloon {
+			err = b.r.node.Balloons.Format(ctx, m, lv, maxSize)
+		} else {
+			err = block.Format(ctx, m.VG, lv, m.Filesystem, maxSize)
+		}
 	}
 	if err != nil {
 		return err

@@ -26,7 +26,8 @@ type Layout interface {
 
 // Node is what the layouts of all mounts share.
 type Node struct {
-	Block Block
+	Block    Block
+	Balloons Balloons
 	// OtherAutoscaler fails if another tool grows the mount at a path.
 	OtherAutoscaler func(path string) error
 	// Hibernates says whether the instance can.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"highwater/agent/balloon"
 	"highwater/agent/health"
 	"highwater/agent/state"
 	"highwater/internal/api"
@@ -42,7 +43,7 @@ func (l logicalVolume) Observe(ctx context.Context, repair bool) (v View, err er
 	}
 	if v.LV, err = v.Group.Growable(v.Mount.LV); err != nil {
 		return v, err
-	} else if v.Mount, err = l.resume(ctx, v.LV, repair); err != nil { // before anything asks the filesystem
+	} else if v.Mount, err = l.resume(ctx, v, repair); err != nil { // before anything asks the filesystem
 		return v, err
 	} else if v.LV, v.Limit, err = r.check(v.Mount, v.Group, r.scope.Settings().MaxSize); err != nil {
 		return v, err
@@ -67,10 +68,16 @@ func (l logicalVolume) recordCache(v View) error {
 }
 
 // resume looks again after reading LVM, which has waited for any command still at work. A logical volume that is
-// suspended now, or smaller in the kernel than in LVM, was left so by a command that died.
-func (l logicalVolume) resume(ctx context.Context, lv lvm.LV, repair bool) (lvm.Mount, error) {
+// suspended now, or has another size or other holes in the kernel than in LVM, was left so by a command that died.
+func (l logicalVolume) resume(ctx context.Context, v View, repair bool) (lvm.Mount, error) {
 	found, err := l.r.Locate()
-	if err != nil || !found.Suspended && found.Size >= lv.Size {
+	stale := found.Suspended || found.Size < v.LV.DeviceSize()
+	if err == nil && !stale && found.Balloon {
+		var s balloon.State
+		s, err = l.r.balloon(v).Read()
+		stale = s.Stale
+	}
+	if err != nil || !stale {
 		return found, err
 	}
 	if !repair {
@@ -80,7 +87,7 @@ func (l logicalVolume) resume(ctx context.Context, lv lvm.LV, repair bool) (lvm.
 	if err := l.r.node.Block.Refresh(ctx, found.VG, found.LV); err != nil {
 		return found, err
 	}
-	l.r.scope.Publish(api.Event{Kind: api.EventRecover, Message: "resumed " + found.Device() + ", which was left suspended"})
+	l.r.scope.Publish(api.Event{Kind: api.EventRecover, Message: "resumed " + found.Device() + ", which was left suspended or out of date"})
 	return l.r.Locate()
 }
 
@@ -110,7 +117,10 @@ func (l logicalVolume) Extend(ctx context.Context, target int64, disks []lvm.Dis
 		}
 		changed, v.Group = true, v.Group.With(disks)
 	}
-	if size := v.Reach(target); size > v.LV.Size {
+	size := v.Reach(target)
+	if v.LV, err = fillHoles(ctx, l.r, v, size); err != nil {
+		return v, changed, err
+	} else if size > v.LV.Size {
 		progress.Begin("lvextend", "Extending %s/%s to %s", vg, v.LV.Name, api.Size(size))
 		if err := block.ExtendLV(ctx, vg, v.LV.Name, size, l.placement(v)); err != nil {
 			return v, changed, err

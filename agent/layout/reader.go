@@ -75,8 +75,10 @@ func (r *Reader) measure(v View) (View, error) {
 	if v.Usage = *u; v.Limit.FixedInodes {
 		v.Usage.Inodes = 0
 	}
-	v.Span, err = r.node.Block.Span(v.Mount)
-	return v, err
+	if v.Span, err = r.node.Block.Span(v.Mount); err != nil || !v.Mount.Balloon {
+		return v, err
+	}
+	return checkBalloon(r, v)
 }
 
 // Usage takes a reading. It looks at the mount table only if the filesystem is not the one of the last reading.
@@ -90,12 +92,19 @@ func (r *Reader) Usage(last *lvm.Usage) (*lvm.Usage, error) {
 			return nil, err
 		}
 	}
+	if last != nil && u.Balloon < last.Balloon && !r.scope.Record.Job().Active() {
+		r.hooks.Changed() // no step of ours has done that
+	}
 	return &u, nil
 }
 
 // statfs counts a btrfs that is being shrunk at its new size. It takes no write beyond that, but df still shows the old one.
 func (r *Reader) statfs() (lvm.Usage, error) {
-	u, err := r.node.Block.Usage(r.scope.Path)
+	read := r.node.Block.Usage
+	if r.scope.Record.Get().Balloon {
+		read = r.node.Balloons.Usage
+	}
+	u, err := read(r.scope.Path)
 	if err == nil && u.ReadOnly {
 		return u, health.Fault("read-only", r.scope.Path+" is mounted read-only", "look for I/O errors in the kernel's log, then remount it")
 	} else if err != nil || !r.scope.Shrinking() {
@@ -228,8 +237,10 @@ func (r *Reader) ReportRisks(v View) {
 // Bind keeps the record's names current.
 func (r *Reader) Bind(found lvm.Mount) error {
 	m := r.scope.Record.Get()
-	unmeasured := found.Path == "/" && (m.FirstSize == 0 || m.Cloned) // an image's root may be launched larger
-	if m.UUID == found.UUID && m.VG == found.VG && m.LV == found.LV && m.Filesystem == found.Filesystem && !m.Cloned && !unmeasured {
+	unmeasured := found.Path == "/" && (m.FirstSize == 0 || m.Cloned)  // an image's root may be launched larger
+	found.Balloon = found.Balloon || m.Balloon && m.UUID == found.UUID // which mounting it otherwise does not change
+	same := m.UUID == found.UUID && m.VG == found.VG && m.LV == found.LV && m.Filesystem == found.Filesystem && m.Balloon == found.Balloon
+	if same && !m.Cloned && !unmeasured {
 		return nil
 	}
 	if m.UUID != found.UUID && (m.VG != found.VG || found.VG == "") && m.UUID != "" && (m.MayLeak() || m.Job.Active()) {
@@ -247,7 +258,7 @@ func (r *Reader) Bind(found lvm.Mount) error {
 		return err
 	}
 	return r.scope.Record.Update(func(m *state.Mount) {
-		m.UUID, m.VG, m.LV, m.Filesystem, m.Cloned = found.UUID, found.VG, found.LV, found.Filesystem, false
+		m.UUID, m.VG, m.LV, m.Filesystem, m.Balloon, m.Cloned = found.UUID, found.VG, found.LV, found.Filesystem, found.Balloon, false
 		if unmeasured {
 			m.FirstSize = max(found.Size, found.DiskSize) // the first boot may not have grown the partition yet
 		}

@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -21,21 +22,26 @@ const (
 
 // fillDevice grows the filesystem to the size of v.LV, and reads it back. changed says whether it has begun to.
 func fillDevice(ctx context.Context, r *Reader, v View) (_ View, changed bool, err error) {
-	if changed = v.LV.Size-v.Span > Tail; changed {
+	if changed = v.uncovered() > Tail; changed {
 		if err := settleLastGrowth(r, v); err != nil {
 			return v, false, err
 		}
 	}
 	thaw, done := r.hooks.Resizing()
 	defer done()
+	if v.Mount.Balloon { // what it has just lost is the quickest space to get
+		release := thaw
+		thaw = func() { release(); err = r.balloon(v).Settle() }
+	}
 	if changed {
 		r.scope.Progress.Begin("filesystem", "Growing the %s filesystem", v.Mount.Filesystem)
 		if err := growFilesystem(ctx, r, v.Mount, thaw); err != nil {
 			return v, true, err
 		}
 	}
-	thaw()                                                   // a checkpoint is a write
-	if err := r.node.Block.Checkpoint(v.Mount); err != nil { // also if a crash came just after the growth
+	thaw() // a checkpoint is a write
+	changed = changed || v.LV.Size-v.Span > Tail
+	if err := cmp.Or(r.node.Block.Checkpoint(v.Mount), err); err != nil { // also if a crash came just after the growth
 		return v, changed, err
 	}
 	r.scope.Progress.End()

@@ -31,6 +31,8 @@ type backgroundStep struct {
 	name string
 	done chan struct{}
 	err  error
+	// cancel ends a step that is no command.
+	cancel func()
 }
 
 // Evacuation is what a shrink is to reach.
@@ -42,15 +44,30 @@ type Evacuation struct {
 	Destinations [][]string
 }
 
-// CheckFilesystem says why a filesystem cannot shrink.
-func (s *Shrinker) CheckFilesystem(name string) error { return s.r.node.Block.CheckShrinkable(name) }
+// CheckFilesystem says why a filesystem cannot shrink. withBalloon is for an XFS or ext4 that was made to.
+func (s *Shrinker) CheckFilesystem(name string, withBalloon bool) error {
+	switch {
+	case name == "btrfs":
+		return s.r.node.Block.CheckBtrfsShrinks()
+	case withBalloon:
+		return nil
+	}
+	return refuse("this "+name+" was not made to shrink", s.moveIt())
+}
+
+func (s *Shrinker) moveIt() string {
+	if s.r.scope.Path == "/" {
+		return "move the folders that grow to mounts of their own, with agentctl move FOLDER --shrink"
+	}
+	return "agentctl move " + s.r.scope.Path + " --shrink copies it to a mount that can"
+}
 
 // Check says why the mount cannot give space back, whatever its use.
 func (s *Shrinker) Check(g lvm.Group) error {
 	m := s.r.scope.Record.Get()
 	if g.IsPlain() {
-		return refuse("an EBS volume cannot be made smaller", "copy the data to a mount made with agentctl init --fs btrfs")
-	} else if err := s.CheckFilesystem(m.Filesystem); err != nil {
+		return refuse("an EBS volume cannot be made smaller", s.moveIt())
+	} else if err := s.CheckFilesystem(m.Filesystem, m.Balloon); err != nil {
 		return err
 	}
 	switch lv, _ := g.LV(m.LV); {
@@ -100,22 +117,26 @@ func (s *Shrinker) Step(ctx context.Context, v View, e Evacuation) error {
 		progress.Begin("pvchange", "Barring %s from new data", state.IDs(e.Leaving))
 		return block.SetLeaving(ctx, vg, lvm.Devices(open), true)
 	case v.Span > e.Size || v.LV.Size > e.Size:
-		return s.freeExtents(ctx, v, e.Size)
+		return s.freeExtents(ctx, v, e.Size, leaving)
 	case next >= 0:
 		from := leaving[next]
 		progress.Begin("pvmove", "Moving %s off %s", api.Size(from.Used), from.Device)
-		return s.start("pvmove "+from.Device,
-			func() error { return block.Move(ctx, vg, from.Device, e.Destinations[position(from)%v.LV.Stripes]) })
+		return s.start(ctx, "pvmove "+from.Device, func(context.Context) error {
+			return block.Move(ctx, vg, from.Device, e.Destinations[position(from)%v.LV.Stripes], v.Mount.Balloon)
+		})
 	}
 	progress.Begin("vgreduce", "Taking %s out of the volume group", state.IDs(e.Leaving))
 	return block.ReduceGroup(ctx, vg, lvm.Devices(leaving))
 }
 
 // freeExtents is the one step that depends on the filesystem. A btrfs shrinks, and then loses its logical volume's end.
-func (s *Shrinker) freeExtents(ctx context.Context, v View, size int64) error {
-	if v.Span > size {
+func (s *Shrinker) freeExtents(ctx context.Context, v View, size int64, leaving []lvm.PV) error {
+	if v.Mount.Balloon {
 		s.r.scope.Progress.Begin("filesystem", "Shrinking the filesystem to %s", api.Size(size))
-		return s.start("filesystem", func() error { return s.r.node.Block.ShrinkFilesystem(ctx, v.Mount, size) })
+		return s.start(ctx, "filesystem", func(ctx context.Context) error { return s.r.balloon(v).Shrink(ctx, size, v.LV.On(leaving)) })
+	} else if v.Span > size {
+		s.r.scope.Progress.Begin("filesystem", "Shrinking the filesystem to %s", api.Size(size))
+		return s.start(ctx, "filesystem", func(context.Context) error { return s.r.node.Block.ShrinkFilesystem(ctx, v.Mount, size) })
 	}
 	s.r.scope.Progress.Begin("lvreduce", "Reducing %s/%s to %s", v.Group.Name, v.LV.Name, api.Size(size))
 	return s.r.node.Block.ReduceLV(ctx, v.Mount, size)
@@ -125,14 +146,16 @@ func (s *Shrinker) freeExtents(ctx context.Context, v View, size int64) error {
 var ErrBusy = errors.New("data is being moved")
 
 // start fails if this very step has just run: what LVM shows decides whether it worked, not how it ended.
-func (s *Shrinker) start(name string, run func() error) error {
+func (s *Shrinker) start(ctx context.Context, name string, run func(context.Context) error) error {
 	if s.last != nil && s.last.name == name {
 		return cmp.Or(s.last.err, fmt.Errorf("the step %q ended without its effect", name))
 	}
-	step := &backgroundStep{name: name, done: make(chan struct{})}
+	ctx, cancel := context.WithCancel(ctx)
+	step := &backgroundStep{name: name, done: make(chan struct{}), cancel: cancel}
 	s.last = step
 	go func() { // not waited for: the command outlives the agent, and the next one finds it by its lock
-		step.err = run()
+		step.err = run(ctx)
+		cancel()
 		close(step.done)
 		s.r.hooks.StepEnded()
 	}()
@@ -145,6 +168,9 @@ func (s *Shrinker) Reset() { s.last = nil }
 // Abort ends whatever a shrink has running, and lets its volumes take extents again.
 func (s *Shrinker) Abort(ctx context.Context, m lvm.Mount, g lvm.Group) (lvm.Group, error) {
 	block := s.r.node.Block
+	if s.last != nil {
+		s.last.cancel()
+	}
 	barred := func() []string {
 		return lvm.Devices(g.Where(func(pv lvm.PV) bool { return pv.Leaving && !pv.Missing }))
 	}
@@ -156,7 +182,7 @@ func (s *Shrinker) Abort(ctx context.Context, m lvm.Mount, g lvm.Group) (lvm.Gro
 		var missed, err error
 		if slices.Contains(barred(), g.Moving) {
 			missed, moving = block.AbortMove(ctx, g.Name, g.Moving), true
-		} else if busy && !moving { // a move ends by itself, and writers may be held by now, which a cancel would wait for
+		} else if busy && !moving && !m.Balloon { // a move ends by itself, and writers may be held by now, which a cancel would wait for
 			missed = block.CancelShrink(ctx, m)
 		}
 		wasBusy, limit := busy, commandEnds

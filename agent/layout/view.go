@@ -12,10 +12,12 @@ const Tail = 32 * api.MiB
 type View struct {
 	Mount lvm.Mount
 	Usage lvm.Usage
-	// Span is how much of its device the filesystem covers.
-	Span  int64
-	Group lvm.Group
-	LV    lvm.LV
+	// Span is how much of its device the filesystem covers, less what is withheld by a balloon or is not mapped.
+	Span, withheld int64
+	// Exposed is how much the filesystem can use that is not mapped. Only a fault makes it more than zero.
+	Exposed int64
+	Group   lvm.Group
+	LV      lvm.LV
 	// Limit is the lowest of max_size and the node's own limits.
 	Limit lvm.Limit
 	// enlarged are the physical volumes that have yet to take up their disks' new space. The group counts that as free.
@@ -23,6 +25,9 @@ type View struct {
 	// confined means that the group has instance store too, which is not listed.
 	confined bool
 }
+
+// uncovered is the end of the device that the filesystem has yet to grow onto.
+func (v View) uncovered() int64 { return v.LV.DeviceSize() - v.Span - v.withheld }
 
 // Paid is the size that the logical volume can have without a purchase.
 func (v View) Paid() int64 { return v.LV.Size + v.Group.Usable(v.LV.Stripes) }

@@ -86,7 +86,7 @@ func (c command) initAgain(ctx context.Context) (api.Result, error) {
 	case otherLayout:
 		err = fmt.Errorf("%s was made with other stripes or instance store: destroy it first, or pick another path", e.Path)
 	default:
-		err = job.CheckShrinkFlag(e, c.cmd, m.Filesystem, m.InstanceStore)
+		err = job.CheckShrinkFlag(e, c.cmd, *m)
 	}
 	remount := !e.Layouts.Mounted()
 	if err == nil && remount {

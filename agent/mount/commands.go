@@ -24,7 +24,7 @@ func (m *Mount) Do(ctx context.Context, cmd api.Command, step func(string)) (api
 	c := command{cmd, m.env, m}
 	run, ok := map[api.Verb]func(context.Context) (api.Result, error){
 		api.Init: c.init, api.Adopt: c.adopt, api.Recover: c.recover, api.Expand: c.expand, api.Shrink: c.shrink,
-		api.Keep: c.keep, api.Forget: c.forget, api.Destroy: c.destroy,
+		api.Unshrink: c.unshrink, api.Keep: c.keep, api.Forget: c.forget, api.Destroy: c.destroy,
 	}[cmd.Verb]
 	if !ok {
 		return api.Result{}, fmt.Errorf("this agent does not know the command %q", cmd.Verb)

@@ -144,6 +144,8 @@ func (m *Mount) await(ctx context.Context, inspection <-chan time.Time) func(con
 	case <-inspection:
 		return func(ctx context.Context) {
 			if m.inspect(ctx); !m.env.Node.ObserveOnly() {
+				ctx, done := m.jobs.interrupter.when(ctx, m.env.Sampler.Triggered) // reading the free space can take seconds
+				defer done()
 				job.StartShrinkIfDue(ctx, m.env)
 			}
 		}

@@ -16,17 +16,44 @@ import (
 )
 
 func (c command) expand(ctx context.Context) (api.Result, error) {
-	e := c.env
 	if (c.cmd.By > 0) == (c.cmd.To > 0) || max(c.cmd.By, c.cmd.To) > 1<<56 {
 		return api.Result{}, errors.New("give one size above zero, with --by or with --to")
 	}
+	return c.grow(ctx, func(v layout.View) (state.Job, error) { return job.PlanExpand(c.env, v, c.cmd) })
+}
+
+// unshrink turns shrinking off first, or the policy would soon give the space back again.
+func (c command) unshrink(ctx context.Context) (api.Result, error) {
+	e := c.env
+	if !e.Record.Get().Balloon {
+		return api.Result{Message: "all of " + e.Path + " is always mapped: only an XFS or ext4 that was made to shrink has holes"}, nil
+	} else if !c.cmd.DryRun {
+		if err := job.StoreSettings(e, map[string]string{"shrink": "false"}); err != nil {
+			return api.Result{}, err
+		}
+	}
+	result, err := c.grow(ctx, func(v layout.View) (state.Job, error) { return job.PlanUnshrink(e, v) })
+	if err != nil || c.cmd.DryRun {
+		return result, err
+	}
+	v, err := e.Layouts.Layout().Observe(ctx, false)
+	if left := v.LV.Holes.Size(); err == nil && left > 0 {
+		err = fmt.Errorf("%s of %s is still not mapped: see agentctl status, and run this again", api.Size(left), e.Path)
+	}
+	result.Message += ". All of it is mapped, and shrink is off"
+	return result, err
+}
+
+// grow runs the growth that choose plans, after any that is under way.
+func (c command) grow(ctx context.Context, choose func(layout.View) (state.Job, error)) (api.Result, error) {
+	e := c.env
 	var v layout.View
 	var growth state.Job
 	plan := func(ctx context.Context) (err error) {
 		if now := e.Record.Job(); now.Active() && now.Kind != api.EventGrow {
 			return job.Busy(e.Path, now)
 		} else if v, err = e.Layouts.Layout().Observe(ctx, !c.cmd.DryRun); err == nil {
-			growth, err = job.PlanExpand(e, v, c.cmd)
+			growth, err = choose(v)
 		}
 		return err
 	}
@@ -57,7 +84,12 @@ func (c command) expand(ctx context.Context) (api.Result, error) {
 		}
 		// Near the maximum, whole GiB for each stripe may not fit.
 		least := min(growth.Target, v.Limit.Size-int64(v.LV.Stripes)*api.GiB) - 2*v.Slack() - layout.Tail
-		if now, lost := e.Layouts.Locate(); err == nil && lost == nil && now.Size < least {
+		now, lost := e.Layouts.Locate()
+		if g := e.Layouts.LastGroup(); g != nil {
+			lv, _ := g.LV(now.LV)
+			now.Size -= lv.Holes.Size()
+		}
+		if err == nil && lost == nil && now.Size < least {
 			err = fmt.Errorf("%s grew only to %s of %s: see agentctl status, and try again", e.Path, api.Size(now.Size), api.Size(growth.Target))
 		}
 		return resultOf(event, err, already())

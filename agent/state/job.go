@@ -14,6 +14,8 @@ const (
 	Recovery = "recovery"
 	Declared = "settings"
 	LowUse   = "low-use"
+	// Unmapped is for space that the filesystem can use, and that lies in a hole of its logical volume.
+	Unmapped = "unmapped"
 )
 
 // Job is what a mount's loop works towards. The zero value is no job.
@@ -73,5 +75,7 @@ func (j Job) IsZero() bool { return j.Kind == "" }
 // Active says whether there is a job.
 func (j Job) Active() bool { return !j.IsZero() }
 
-// Automatic says whether the job is a growth that nobody asked for.
-func (j Job) Automatic() bool { return j.Kind == api.EventGrow && j.Cause.Trigger != Manual }
+// Automatic says whether the job is a growth that any amount satisfies, and that lapses with its need.
+func (j Job) Automatic() bool {
+	return j.Kind == api.EventGrow && j.Cause.Trigger != Manual && j.Cause.Trigger != Unmapped
+}

@@ -51,6 +51,7 @@ type mountSummary struct {
 	Owner         string            `json:"owner,omitempty"`
 	Mode          string            `json:"mode,omitempty"`
 	Shrink        bool              `json:"shrink"`
+	Shrinkable    bool              `json:"shrinkable"`
 	// Stripes is a number or auto, as in the file.
 	Stripes       string `json:"stripes"`
 	InstanceStore string `json:"instance_store,omitempty"`
@@ -77,7 +78,7 @@ func checkConfig(c *cli.Context) error {
 			m.Volume.Type, m.Volume.IOPS, m.Volume.Throughput, m.Volume.Encrypted, m.Volume.KMSKey, m.Volume.Tags,
 			m.InstanceTags, m.MaxVolumes, m.MaxHold.Seconds(), m.Create && path != "", api.Size(m.Making.Size),
 			m.Making.Filesystem, m.Making.Keep, m.Making.Owner, m.Making.Mode,
-			m.Shrink, stripesText(m.Making.Stripes), m.Making.InstanceStore,
+			m.Shrink, m.Making.Shrinkable, stripesText(m.Making.Stripes), m.Making.InstanceStore,
 		})
 	}
 	if c.Bool("json") {
@@ -128,8 +129,8 @@ func (m mountSummary) layout() (text string) {
 	case api.StoreCache:
 		text += " Instance store is its write-through cache."
 	}
-	if m.Shrink && m.Filesystem != "btrfs" {
-		text += " It will not shrink: only btrfs can."
+	if m.Shrink && !m.Shrinkable && m.Filesystem != "btrfs" {
+		text += " It will not shrink: an XFS or ext4 needs shrinkable: true when it is made."
 	}
 	return text
 }

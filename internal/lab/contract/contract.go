@@ -32,7 +32,7 @@ type Node interface {
 	ResizePV(ctx context.Context, vg, device string) error
 	MarkInstanceStore(ctx context.Context, vg string, devices []string) error
 	SetLeaving(ctx context.Context, vg string, devices []string, leaving bool) error
-	Move(ctx context.Context, vg, from string, to []string) error
+	Move(ctx context.Context, vg, from string, to []string, atOnce bool) error
 	CreateLV(ctx context.Context, vg, lv string, stripes int) error
 	ExtendLV(ctx context.Context, vg, lv string, size int64, on lvm.Placement) error
 	ReduceLV(ctx context.Context, m lvm.Mount, size int64) error
@@ -177,7 +177,7 @@ func (s *suite) shrinking(from, to lvm.Disk) {
 	s.expect(device == size && span == size && s.pv(to).Used == 0, "an LV is cut from its end", device)
 
 	s.expect(s.ReduceGroup(s.ctx, vg, []string{from.Path}) != nil, "a disk with data stays in its group", nil)
-	s.must(s.Move(s.ctx, vg, from.Path, []string{to.Path}))
+	s.must(s.Move(s.ctx, vg, from.Path, []string{to.Path}, false))
 	s.expect(s.pv(from).Used == 0 && s.pv(to).Used == size && s.read().Moving == "", "a move empties its source", nil)
 	s.must(s.ReduceGroup(s.ctx, vg, []string{from.Path}))
 	c := s.content(from)

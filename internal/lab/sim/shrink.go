@@ -49,12 +49,7 @@ func (p *process) relocate(name, vg string, begin func(*group) (time.Duration, e
 	})
 }
 
-func (p *process) CheckShrinkable(filesystem string) error {
-	if filesystem != "btrfs" {
-		return &lvm.Refusal{Reason: filesystem + " cannot shrink online", Cure: "use btrfs"}
-	}
-	return nil
-}
+func (p *process) CheckBtrfsShrinks() error { return nil }
 
 func (p *process) Relocating(vg string) bool {
 	defer p.locked()()
@@ -137,7 +132,7 @@ func (lv *volume) cut(size int64) {
 	lv.group.changes++
 }
 
-func (p *process) Move(_ context.Context, vg, from string, to []string) error {
+func (p *process) Move(_ context.Context, vg, from string, to []string, _ bool) error {
 	var g *group
 	var moved []segment
 	var source *medium
