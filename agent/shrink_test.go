@@ -156,9 +156,9 @@ func TestAShrinkWhoseRecordIsLostIsTakenBack(t *testing.T) {
 
 func TestShrinkRefusals(t *testing.T) {
 	simulate(t, attaching(), func(w *world) {
-		w.refused("xfs cannot shrink", api.Command{Verb: api.Init, Settings: map[string]string{"shrink": "true"}})
+		w.refused("use --shrink", api.Command{Verb: api.Init, Settings: map[string]string{"shrink": "true"}})
 		w.init()
-		w.refused("xfs cannot shrink", api.Command{Verb: api.Shrink, To: 50 * gib})
+		w.refused("not made to shrink", api.Command{Verb: api.Shrink, To: 50 * gib})
 		s := w.Agent().Status().Mounts[0].Spare
 		if s.Bytes < 80*gib || s.MonthlyCost != float64(s.Bytes/gib)*8/100 || !strings.Contains(s.Blocked, "xfs") {
 			t.Errorf("%+v", s)

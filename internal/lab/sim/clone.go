@@ -65,6 +65,7 @@ func (m *Machine) copyLVM() (groups []*group, mounts map[string]*volume) {
 				}
 				lv.segments = append(lv.segments, seg)
 			}
+			lv.powerCut()
 			g.lvs = append(g.lvs, lv)
 			for path, mounted := range m.mounts {
 				if mounted == oldLV {

@@ -20,6 +20,7 @@ func (p *process) Locate(path string) (lvm.Mount, error) {
 	vg := lv.group.name
 	return lvm.Mount{
 		Path: path, Filesystem: lv.filesystem, VG: vg, LV: lv.name, UUID: vg + lv.name, Size: lv.size, Suspended: lv.suspended,
+		Balloon: lv.blocks != nil,
 	}, nil
 }
 
@@ -32,7 +33,10 @@ func (p *process) Usage(path string) (lvm.Usage, error) {
 		<-hang
 	}
 	defer p.locked()()
-	if lv := p.mounts[path]; lv != nil {
+	if lv := p.mounts[path]; lv != nil && lv.blocks != nil {
+		used, size := lv.blocks.df()
+		return lvm.Usage{Size: size, Used: used, Taken: used, ID: [2]int32{1}}, nil
+	} else if lv != nil {
 		cut := max(0, lv.committed-lv.span) // as in btrfs, what is being cut off reads as used
 		return lvm.Usage{Size: lv.usable() + cut, Used: lv.used + cut, Taken: lv.used, ID: [2]int32{1}}, nil
 	}
@@ -65,6 +69,8 @@ func (p *process) GrowFilesystem(_ context.Context, m lvm.Mount, watch func(wait
 	return p.onLV("growfs", m.VG, m.LV, func(lv *volume) error {
 		if lv.committed > 0 {
 			return errors.New("another operation is in progress")
+		} else if lv.blocks != nil {
+			lv.blocks.grow(lv.span, lv.size)
 		}
 		lv.span = lv.size
 		return nil
@@ -80,6 +86,11 @@ func (p *process) Checkpoint(m lvm.Mount) error {
 func (p *process) GrowthOnlyInLog(lvm.Mount) (bool, error) { return false, nil }
 
 func (p *process) Format(_ context.Context, vg string, target lvm.LV, filesystem string, _ int64) error {
+	return p.format(vg, target, filesystem, func(*volume) {})
+}
+
+// format calls tag as it marks the LV as formatted.
+func (p *process) format(vg string, target lvm.LV, filesystem string, tag func(*volume)) error {
 	err := p.onLV("mkfs", vg, target.Name, func(lv *volume) error {
 		if !lv.unformatted {
 			p.harmed("%s/%s was to be formatted again", vg, lv.name)
@@ -93,6 +104,7 @@ func (p *process) Format(_ context.Context, vg string, target lvm.LV, filesystem
 	}
 	return p.onLV("lvchange", vg, target.Name, func(lv *volume) error {
 		lv.unformatted = false
+		tag(lv)
 		lv.group.changes++
 		return nil
 	})
@@ -109,6 +121,8 @@ func (p *process) Mount(_ context.Context, m lvm.Mount) error {
 	return p.onLV("mount", m.VG, m.LV, func(lv *volume) error {
 		if lv.span == 0 {
 			return errors.New("no filesystem")
+		} else if m.Balloon != (lv.blocks != nil) {
+			p.harmed("%s was mounted with the wrong type", m.Path)
 		}
 		p.mounts[m.Path] = lv
 		return nil

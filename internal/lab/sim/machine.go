@@ -60,13 +60,19 @@ type volume struct {
 	cached    bool
 	// growing is set while the filesystem's tool runs.
 	growing bool
+	// blocks is nil unless the filesystem has a balloon.
+	blocks *blocks
 }
 
-// segment is a stretch of an LV that has so many bytes on each of its PVs.
+// segment is a stretch of an LV that has so many bytes on each of its PVs. A hole has no PV.
 type segment struct {
 	pvs  []*medium
 	each int64
 }
+
+func (s segment) hole() bool { return len(s.pvs) == 0 }
+
+func (s segment) size() int64 { return s.each * int64(max(1, len(s.pvs))) }
 
 // Machine is a node's disks, LVM and filesystems. It records as harm whatever would have cost data,
 // also where the real block layer refuses.
@@ -223,7 +229,13 @@ func (lv *volume) allocate(bytes int64, stripes int, devices []string) error {
 }
 
 // usable is the filesystem's size without its overhead.
-func (lv *volume) usable() int64 { return lv.span - lv.span/200 }
+func (lv *volume) usable() int64 {
+	if fs := lv.blocks; fs != nil {
+		_, size := fs.df()
+		return min(size, fs.room())
+	}
+	return lv.span - lv.span/200
+}
 
 // Fail makes the next n runs of a command fail, or all of them if n is negative.
 func (m *Machine) Fail(command string, n int) {
@@ -255,17 +267,21 @@ func (m *Machine) Write(path string, bytes int64) bool {
 	lv := m.mounts[path]
 	if lv == nil {
 		return false
+	} else if fs := lv.blocks; fs != nil {
+		fitted := fs.write(bytes)
+		lv.used = fs.room() - fs.free.Size()
+		return fitted
 	}
 	want := max(0, lv.used+bytes)
 	lv.used = min(want, lv.usable())
 	return lv.used == want
 }
 
-// Sizes gives a mount's use, its size as df shows it, and its LV's size. All are zero if it is not mounted.
+// Sizes gives a mount's use, its size as df shows it, and its LV's size without holes. All are zero if it is not mounted.
 func (m *Machine) Sizes(path string) (used, size, lvSize int64) {
 	defer m.locked()()
 	if lv := m.mounts[path]; lv != nil {
-		return lv.used, lv.usable(), lv.deviceSize()
+		return lv.used, lv.usable(), lv.deviceSize() - lv.holes().Size()
 	}
 	return 0, 0, 0
 }
@@ -297,7 +313,11 @@ func (m *Machine) Unused(path string) int64 {
 		free = append(free, pv.measured-pv.used)
 	}
 	slices.Sort(free)
-	return lv.size - lv.span + int64(lv.stripes)*free[len(free)-lv.stripes]
+	unused := lv.size - lv.span
+	if lv.blocks != nil {
+		unused += max(0, lv.blocks.held()-lv.holes().Size())
+	}
+	return unused + int64(lv.stripes)*free[len(free)-lv.stripes]
 }
 
 // Suspend leaves a mount's LV as a killed command would.

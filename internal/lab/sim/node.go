@@ -97,7 +97,7 @@ func (n *Node) spawn() {
 	p := &process{Machine: n.Machine, node: n, stop: stop, died: make(chan struct{})}
 	metrics := agent.NewMetrics()
 	a, err := agent.Start(ctx, agent.Options{
-		Settings: n.settings, Cloud: ebs.New(p.awsConfig(), metrics.ObserveCall), Block: p, Freezer: p,
+		Settings: n.settings, Cloud: ebs.New(p.awsConfig(), metrics.ObserveCall), Block: p, Balloons: balloons{p}, Freezer: p,
 		OtherAutoscaler: func(string) error { return nil },
 		Record:          storage{p, &n.record}, History: storage{p, &n.history}, Metrics: metrics, Log: n.Log, Alive: func(string) {},
 	})
@@ -295,6 +295,7 @@ func (n *Node) Hang(path string) (release func()) {
 // Succeed ends the instance with no shutdown, and launches another, which can read the volumes that are left.
 func (n *Node) Succeed(cloud *fakeaws.Cloud, spec fakeaws.InstanceSpec) *Node {
 	n.Close()
+	n.LoseUnsynced()
 	next := Launch(cloud, spec, n.settings)
 	release := n.locked()
 	next.media, next.groups = n.media, n.groups

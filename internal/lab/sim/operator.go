@@ -3,6 +3,8 @@ package sim
 import (
 	"fmt"
 	"slices"
+
+	"highwater/lvm"
 )
 
 // What an operator, or another program, does to a node behind the agent's back.
@@ -88,5 +90,55 @@ func (m *Machine) UnmountByHand(path string) (remount func()) {
 	return func() {
 		defer m.locked()()
 		m.mounts[path] = lv
+	}
+}
+
+// Scatter puts a small file that stays for good at every so many bytes of the free space of a mount with a balloon.
+func (m *Machine) Scatter(path string, every int64) {
+	defer m.locked()()
+	lv := m.mounts[path]
+	var places []lvm.Range
+	for at := every; at < lv.span; at += every {
+		places = append(places, lvm.Range{Start: at, End: at + block})
+	}
+	files := lvm.RangesOf(places...).And(lv.blocks.free)
+	lv.blocks.free, lv.blocks.scattered, lv.used = lv.blocks.free.Minus(files), lv.blocks.scattered.Plus(files), lv.used+files.Size()
+}
+
+// Puncture takes some of a balloon's unmapped blocks from it, as a repair may.
+func (m *Machine) Puncture(path string, size int64) {
+	defer m.locked()()
+	lv := m.mounts[path]
+	lost := lvm.First(size, lv.holes())
+	lv.blocks.deflate(lost)
+	lv.blocks.excused = lv.blocks.excused.Plus(lost)
+}
+
+// Balloon is what the model knows of a mount's balloon.
+type Balloon struct {
+	// Held is its size, Holes what LVM or the kernel does not map, and Exposed the part of that which it does not hold.
+	Held, Holes, Exposed int64
+	// Stale means that the kernel's table is not LVM's.
+	Stale, Sealed bool
+}
+
+// Balloon says whether a mount has one, and describes it.
+func (m *Machine) Balloon(path string) (Balloon, bool) {
+	defer m.locked()()
+	lv := m.mounts[path]
+	if lv == nil || lv.blocks == nil {
+		return Balloon{}, false
+	}
+	fs, holes := lv.blocks, lv.holes().Plus(lv.blocks.loaded)
+	return Balloon{fs.held(), holes.Size(), holes.Minus(fs.file.Blocks()).Size(), !slices.Equal(fs.loaded, lv.holes()), fs.sealed}, true
+}
+
+// LoseUnsynced leaves every balloon, and the kernel's tables, as after a power cut. The agent must not be running.
+func (m *Machine) LoseUnsynced() {
+	defer m.locked()()
+	for _, g := range m.groups {
+		for _, lv := range g.lvs {
+			lv.powerCut()
+		}
 	}
 }

@@ -121,13 +121,14 @@ func (p *process) Read(_ context.Context, vg string) (out lvm.Group, err error) 
 }
 
 func (p *process) describeLV(lv *volume) lvm.LV {
-	out := lvm.LV{Name: lv.name, Size: lv.size, Stripes: lv.stripes, Unformatted: lv.unformatted}
+	out := lvm.LV{Name: lv.name, Stripes: lv.stripes, Unformatted: lv.unformatted, Balloon: lv.blocks != nil, Holes: lv.holes()}
+	out.Size = lv.size - out.Holes.Size()
 	if lv.cached {
 		out.Cache = lvm.WriteThrough
 	}
 	var start int64
 	for _, seg := range lv.segments {
-		s := lvm.Segment{Start: start, Size: seg.each * int64(len(seg.pvs))}
+		s := lvm.Segment{Start: start, Size: seg.size()}
 		for _, pv := range seg.pvs {
 			if slices.Contains(p.plugged, pv) {
 				s.Devices = append(s.Devices, pv.path)
@@ -135,7 +136,9 @@ func (p *process) describeLV(lv *volume) lvm.LV {
 				s.Devices = append(s.Devices, "[unknown]")
 			}
 		}
-		out.Segments, start = append(out.Segments, s), start+s.Size
+		if start += s.Size; !seg.hole() {
+			out.Segments = append(out.Segments, s)
+		}
 	}
 	return out
 }
@@ -222,6 +225,7 @@ func (p *process) onLV(command, vg, name string, do func(*volume) error) error {
 		if g.lv(name) == nil {
 			return fmt.Errorf("no logical volume %s", name)
 		}
+		defer p.checkMapped(g.lv(name))
 		return do(g.lv(name))
 	})
 }
@@ -231,6 +235,9 @@ func (p *process) ExtendLV(_ context.Context, vg, name string, size int64, on lv
 		stripes := cmp.Or(on.Stripes, lv.stripes)
 		if size <= lv.size || (size-lv.size)%(extent*int64(stripes)) != 0 || lv.group.moving != nil {
 			return fmt.Errorf("cannot extend from %d to %d", lv.size, size)
+		}
+		if lv.load(); len(lv.holes()) > 0 {
+			p.harmed("%s/%s was extended while it had holes", vg, name)
 		}
 		old := len(lv.segments)
 		err := lv.allocate(size-lv.size, stripes, on.Devices)
@@ -250,6 +257,8 @@ func (p *process) RemoveLV(_ context.Context, vg, name string) error {
 				return errors.New("it is open")
 			}
 		}
+		lv.size -= lv.holes().Size()
+		lv.blocks, lv.segments = nil, slices.DeleteFunc(lv.segments, segment.hole)
 		lv.cut(0)
 		lv.uncache()
 		lv.group.lvs = slices.DeleteFunc(lv.group.lvs, func(other *volume) bool { return other == lv })
@@ -270,6 +279,7 @@ func (p *process) Activate(_ context.Context, vg, name string) error {
 func (p *process) Refresh(_ context.Context, vg, name string) error {
 	return p.onLV("lvchange", vg, name, func(lv *volume) error {
 		lv.suspended = false
+		lv.load()
 		return nil
 	})
 }

@@ -157,6 +157,7 @@ func (p *process) Move(_ context.Context, vg, from string, to []string, _ bool) 
 			}
 		}
 		g.moving = source
+		g.lvs[0].load()
 		g.changes++
 		return moveTime(source.used), nil
 	}, func() bool { return g.moving == nil }, func() error {
