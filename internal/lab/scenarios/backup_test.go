@@ -31,6 +31,35 @@ func (n node) awaitSnapshots() {
 	})
 }
 
+// snapshotAll snapshots every volume but the root, as one set.
+func (n node) snapshotAll() []types.SnapshotInfo {
+	set, err := n.operator().CreateSnapshots(n.t.Context(), &ec2.CreateSnapshotsInput{
+		InstanceSpecification: &types.InstanceSpecification{InstanceId: &n.Instance.ID, ExcludeBootVolume: aws.Bool(true)},
+		CopyTagsFromSource:    types.CopyTagsFromSourceVolume,
+	})
+	n.must(err)
+	n.awaitSnapshots()
+	return set.Snapshots
+}
+
+// restore attaches a new volume for each snapshot.
+func (n node) restore(set []types.SnapshotInfo) {
+	ctx := n.t.Context()
+	for i, s := range set {
+		v, err := n.operator().CreateVolume(ctx, &ec2.CreateVolumeInput{
+			SnapshotId: s.SnapshotId, AvailabilityZone: aws.String(fakeaws.Zone), VolumeType: types.VolumeTypeGp3,
+		})
+		n.must(err)
+		n.Eventually("the volume is attached", func() bool {
+			_, err := n.operator().AttachVolume(ctx, &ec2.AttachVolumeInput{
+				VolumeId: v.VolumeId, InstanceId: &n.Instance.ID, Device: aws.String("/dev/sd" + string(rune('f'+i))),
+			})
+			return err == nil
+		})
+		n.Device(*v.VolumeId)
+	}
+}
+
 func TestBackupAndRestore(t *testing.T) {
 	n, ctx := start(t), t.Context()
 	first := n.handMake("db", "/data", fakeaws.VolumeSpec{SizeGiB: 4, Tags: map[string]string{"backup": "daily"}}, "100%FREE")
@@ -56,31 +85,14 @@ func TestBackupAndRestore(t *testing.T) {
 		sync; rm /data/filler`)
 	w := n.Write(labtest.Load{Dir: "/data", Rate: mib / 2, FileSize: mib / 4})
 	n.Eventually("the writer has synced a file", func() bool { return w.Tally().Files > 0 })
-	set, err := n.operator().CreateSnapshots(ctx, &ec2.CreateSnapshotsInput{
-		InstanceSpecification: &types.InstanceSpecification{InstanceId: &n.Instance.ID, ExcludeBootVolume: aws.Bool(true)},
-		CopyTagsFromSource:    types.CopyTagsFromSourceVolume,
-	})
-	n.must(err)
-	n.awaitSnapshots()
+	set := n.snapshotAll()
 	w.Stop()
 	n.ctl("doctor")
 
 	n.Relaunch()
-	for i, s := range set.Snapshots {
-		v, err := n.operator().CreateVolume(ctx, &ec2.CreateVolumeInput{
-			SnapshotId: s.SnapshotId, AvailabilityZone: aws.String(fakeaws.Zone), VolumeType: types.VolumeTypeGp3,
-		})
-		n.must(err)
-		n.Eventually("the volume is attached", func() bool {
-			_, err := n.operator().AttachVolume(ctx, &ec2.AttachVolumeInput{
-				VolumeId: v.VolumeId, InstanceId: &n.Instance.ID, Device: aws.String("/dev/sd" + string(rune('f'+i))),
-			})
-			return err == nil
-		})
-		n.Device(*v.VolumeId)
-	}
+	n.restore(set)
 	n.Sh(`vgchange -ay; mount /dev/db/lv /data; cksum /data/last | cmp - /root/sum; agentctl adopt /data; agentctl expand /data --by 1GiB`)
-	if m := n.mount("/data"); len(set.Snapshots) != 2 || len(m.Volumes) != 3 {
-		t.Errorf("%d snapshots gave %+v", len(set.Snapshots), m)
+	if m := n.mount("/data"); len(set) != 2 || len(m.Volumes) != 3 {
+		t.Errorf("%d snapshots gave %+v", len(set), m)
 	}
 }

@@ -1,0 +1,263 @@
+//go:build guest
+
+package scenarios
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"highwater/internal/api"
+	"highwater/internal/lab/guest"
+	"highwater/internal/lab/labtest"
+)
+
+// byHand leaves every change of size to the scenario, but for a mount that is 90% full.
+func byHand() labtest.Option {
+	return labtest.Settings("defaults: {strategy: attach, min_free: 0, trend_trigger: false}")
+}
+
+// checkers has the read-only check of each filesystem that has a balloon.
+func checkers() map[string]string {
+	return map[string]string{"xfs": "xfs_repair -n", "ext4": "e2fsck -fn"}
+}
+
+// unmounted runs a script with a mount's device as $device, and mounts it again from fstab.
+func (n node) unmounted(path, script string) string {
+	n.t.Helper()
+	return n.Sh(`device=$(findmnt -nvo SOURCE "$1"); umount "$1" || umount "$1"; `+script+`; mount "$1"`, path)
+}
+
+// checkClean also makes sure that no shrink has left anything barred, moving or unused.
+func (n node) checkClean(path string) {
+	n.t.Helper()
+	n.unmounted(path, checkers()[strings.TrimSpace(n.Run("findmnt", "-no", "FSTYPE", path))]+` "$device"`)
+	n.Sh(`test -z "$(pvs --noheadings -S 'pv_allocatable=0||pv_free>0||vg_name=""' -o pv_name)"`)
+	n.lacks(`pvmove`, "lvs", "-a")
+	n.lacks(`I/O error|EXT4-fs error|Corruption|WARNING: CPU`, "dmesg")
+}
+
+// lacks runs a command whose output must not match a pattern.
+func (n node) lacks(pattern string, argv ...string) {
+	n.t.Helper()
+	if found := regexp.MustCompile(".*("+pattern+").*").FindAllString(n.Run(argv...), 5); found != nil {
+		n.t.Errorf("%q shows %q", argv, found)
+	}
+}
+
+// segments counts those that the kernel has loaded for a mount, and the holes among them.
+func (n node) segments(path string) (all, holes int) {
+	table := n.Sh(`dmsetup table "$(findmnt -nvo SOURCE "$1")"`, path)
+	return strings.Count(table, "\n"), strings.Count(table, "error")
+}
+
+// brim fills a mount as a user would, and sees that df told the truth, and that the error is the plain one.
+func (n node) brim(path string) {
+	n.t.Helper()
+	n.ctl("pause", path)
+	n.Sh(`mkdir -m 777 "$1/brim"; cd "$1/brim"; as() { setpriv --reuid 1000 --regid 1000 --clear-groups "$@"; }
+		as fallocate -l $(($(df -B1 --output=avail . | tail -n 1) - 100*1024*1024)) most
+		as dd if=/dev/zero of=rest bs=1M count=200 oflag=direct 2>&1 | grep 'No space left'`, path)
+}
+
+func TestBalloonShrinksAndGrowsAgain(t *testing.T) {
+	for _, release := range []string{guest.Bookworm, guest.Trixie} {
+		for fs := range checkers() {
+			t.Run(fs+" on "+release, func(t *testing.T) {
+				n := start(t, labtest.Release(release), byHand())
+				n.ctl("init", "/data", "--size", "24GiB", "--fs", fs, "--shrink")
+				n.ctl("expand", "/data", "--to", "120GiB")
+				n.Sh(`for i in $(seq 20); do fallocate -l 4G /data/big$i; done`)
+				far := n.Write(labtest.Load{Dir: "/data", Total: 200 * mib, FileSize: 4 * mib}) // much of it on the volume that leaves
+				far.Finish()
+				n.Sh(`rm /data/big*; sync`)
+				w := n.Write(labtest.Load{Dir: "/data", Rate: mib / 2, FileSize: mib / 4})
+				n.Eventually("the space shows as spare", func() bool { s := n.mount("/data").Spare; return s != nil && s.Bytes >= 100*gib })
+
+				t.Log(n.ctl("shrink", "/data", "--to", "24GiB", "--dry-run"))
+				n.ctl("shrink", "/data", "--to", "24GiB")
+				t.Logf("%+v\n%s", n.awaitEvent("/data", api.EventShrink, 1), n.Sh(`df -h; du -sh /data; agentctl status; agentctl doctor`))
+				if n.noLeak(1); n.provisionedGiB() != 24 || n.Size("/data") > 24*gib || n.Size("/data") < 20*gib {
+					t.Errorf("df shows %s of %d GiB", api.Size(n.Size("/data")), n.provisionedGiB())
+				}
+				w.Stop()
+				n.lacks("highwater", "cat", "/proc/mounts")
+				n.lacks("balloon|lost", "tar", "-cvf", "/dev/null", "-C", "/data", ".")
+				n.Sh(`df | grep -q ' /data$'; test $(($(df -m --output=used /data | tail -n 1) - $(du -sm /data | cut -f 1))) -lt 10`)
+
+				n.brim("/data")
+				n.ctl("resume")
+				n.awaitGrowth("/data", 2)
+				n.awaitCalm()
+				n.Sh(`fallocate -l 500M /data/more`)
+				n.ctl("expand", "/data", "--to", "130GiB")
+				if _, holes := n.segments("/data"); holes > 0 || n.Size("/data") < 126*gib {
+					t.Errorf("it has %s and %d holes", api.Size(n.Size("/data")), holes)
+				}
+				far.Verify()
+				w.Verify()
+				n.checkClean("/data")
+				n.Sh(`rm -rf /data/* /data/.[!.]*; test -z "$(ls -A /data)"; agentctl destroy /data --yes`)
+				n.noLeak(0)
+			})
+		}
+	}
+}
+
+// shrunk makes a mount of 4 GiB that has been 12, with data in many places.
+func (n node) shrunk(path, fs string) *labtest.Writer {
+	n.t.Helper()
+	n.ctl("init", path, "--size", "4GiB", "--fs", fs, "--shrink")
+	n.ctl("expand", path, "--to", "12GiB")
+	n.Sh(`for i in $(seq 16); do fallocate -l 500M "$1/big$i"; done`, path)
+	w := n.Write(labtest.Load{Dir: path, Total: 20 * mib, FileSize: mib})
+	w.Finish()
+	n.Sh(`rm "$1"/big*; sync`, path)
+	n.Eventually("the space shows as spare", func() bool { s := n.mount(path).Spare; return s != nil && s.Bytes >= 9*gib })
+	n.ctl("shrink", path, "--to", "4GiB")
+	return w
+}
+
+func TestBalloonOutlastsTheToolsAndHighwater(t *testing.T) {
+	for fs, c := range map[string]struct{ defragment, repair string }{
+		"xfs":  {`xfs_fsr -v /data; xfs_fsr -v /mnt; xfs_fsr -v /mnt/highwater-balloon || :`, `xfs_repair "$device"`},
+		"ext4": {`e4defrag /data; e4defrag /mnt || :`, `e2fsck -fyD "$device" || test $? = 1`},
+	} {
+		for _, release := range moments(guest.Trixie, guest.Bookworm) {
+			t.Run(fs+" on "+release, func(t *testing.T) {
+				n := start(t, labtest.Release(release), byHand())
+				w := n.shrunk("/data", fs)
+				size := n.Size("/data")
+				n.Sh(`mount "$(findmnt -nvo SOURCE /data)" /mnt; where() { filefrag -e /mnt/highwater-balloon; }; before=$(where)
+					` + c.defragment + `; fstrim -v /data || :; rm -f /mnt/highwater-balloon || :; test "$(where)" = "$before"; umount /mnt
+					mount -o remount,noatime /data; mount /data || :; mount -a; test "$(grep -c ' /data ' /proc/mounts)" = 1`)
+				n.unmounted("/data", c.repair)
+				n.awaitCalm()
+				n.ctl("doctor")
+
+				n.Sh(`systemctl disable --now highwater-agent; mkdir /root/away; mv /usr/bin/highwater-agent /usr/bin/agentctl /root/away; sync`)
+				n.PowerCut()
+				n.Eventually("it is mounted", func() bool { _, exit := n.Try("mountpoint", "/data"); return exit == 0 })
+				if w.Verify(); n.Size("/data") < size-50*mib || n.Size("/data") > size+50*mib {
+					t.Errorf("df showed %s, and now shows %s", api.Size(size), api.Size(n.Size("/data")))
+				}
+				n.Sh(`mv /root/away/* /usr/bin; systemctl enable --now highwater-agent`)
+				n.awaitCalm()
+				n.brim("/data")
+				n.Sh(`rm -r /data/brim; sync; agentctl resume`)
+
+				t.Log(n.ctl("unshrink", "/data"))
+				if _, holes := n.segments("/data"); holes > 0 || n.Size("/data") < 11*gib {
+					t.Errorf("it has %s and %d holes", api.Size(n.Size("/data")), holes)
+				}
+				w.Verify()
+				n.checkClean("/data")
+			})
+		}
+	}
+}
+
+func TestBalloonThatIsLostIsMappedAtOnce(t *testing.T) {
+	for fs := range checkers() {
+		t.Run(fs, func(t *testing.T) {
+			n := start(t, byHand())
+			w := n.shrunk("/data", fs)
+			n.ctl("pause")
+			n.Sh(`mount "$(findmnt -nvo SOURCE /data)" /mnt; chattr -i /mnt/highwater-balloon; rm /mnt/highwater-balloon; umount /mnt`)
+			n.awaitCondition(api.ConditionUnmapped)
+			t.Logf("%+v", n.awaitGrowth("/data", 2))
+			n.refused("not mapped", "doctor")
+			if _, holes := n.segments("/data"); holes > 0 {
+				t.Errorf("%d holes are left", holes)
+			}
+			n.brim("/data")
+			w.Verify()
+			n.checkClean("/data")
+		})
+	}
+}
+
+func TestBalloonOnAFragmentedFilesystem(t *testing.T) {
+	for fs := range checkers() {
+		t.Run(fs, func(t *testing.T) {
+			n := start(t, byHand())
+			n.ctl("init", "/data", "--size", "8GiB", "--fs", fs, "--shrink")
+			n.ctl("expand", "/data", "--to", "20GiB")
+			n.ctl("pause")
+			// One block stays of every 10 MiB of the first file, and of every 60 MiB of the second.
+			const sieve = `fallocate -l "$2"M "/data/$1"; seq 0 "$3" "$2" | sed "s/.*/fpunch &m $(($3 * 1024 - 4))k/" | xfs_io "/data/$1"; sync`
+			n.Sh(sieve, "fine", "5000", "10")
+			n.Sh(sieve, "coarse", "13000", "60")
+			n.ctl("resume")
+			w := n.Write(labtest.Load{Dir: "/data", Rate: mib / 8, FileSize: mib / 8})
+			n.Eventually("the space shows as spare", func() bool { s := n.mount("/data").Spare; return s != nil && s.Bytes >= 16*gib })
+			n.refused("small pieces", "shrink", "/data", "--to", "3GiB")
+			n.ctl("shrink", "/data", "--to", "8GiB")
+			all, holes := n.segments("/data")
+			t.Logf("%d segments, %d holes: %+v", all, holes, n.awaitEvent("/data", api.EventShrink, 1))
+			if w.Stop(); n.provisionedGiB() != 8 || n.Cloud.Created() != 2 || holes < 100 {
+				t.Errorf("%+v", n.Cloud.Volumes())
+			}
+			n.brim("/data")
+			n.checkClean("/data")
+		})
+	}
+}
+
+func TestBalloonThroughFiftyCycles(t *testing.T) {
+	n := start(t, byHand())
+	var writers []*labtest.Writer
+	for fs := range checkers() {
+		n.ctl("init", "/"+fs, "--size", "2GiB", "--fs", fs, "--shrink")
+		writers = append(writers, n.Write(labtest.Load{Dir: "/" + fs, Rate: mib / 64, FileSize: mib / 16}))
+	}
+	// Each cycle leaves a small file behind a large one, and so in another place.
+	const cycle = `for fs in xfs ext4; do (
+		agentctl expand /$fs --by "$2"GiB; fallocate -l "$2"G /$fs/big; fallocate -l 1M /$fs/kept$1; rm /$fs/big; sync -f /$fs
+		agentctl shrink /$fs --to 2GiB ) & pids="${pids:-} $!"; done
+		for pid in $pids; do wait $pid; done`
+	var most int
+	for i := range 50 {
+		n.Sh(cycle, strconv.Itoa(i), strconv.Itoa(2+i*7%5))
+		if all, _ := n.segments("/" + []string{"xfs", "ext4"}[i%2]); n.provisionedGiB() != 4 {
+			t.Fatalf("after cycle %d: %+v", i, n.Cloud.Volumes())
+		} else {
+			most = max(most, all)
+		}
+	}
+	t.Logf("at most %d segments", most)
+	for _, w := range writers {
+		w.Stop()
+	}
+	n.noLeak(2)
+	for fs := range checkers() {
+		n.brim("/" + fs)
+		n.checkClean("/" + fs)
+	}
+}
+
+func TestBalloonRestoredFromSnapshots(t *testing.T) {
+	n := start(t, byHand())
+	for fs := range checkers() {
+		n.shrunk("/"+fs, fs)
+		n.ctl("expand", "/"+fs, "--by", "2GiB")
+		n.Sh(`(cd "$1"; cksum *) >"/root/$2"; sync`, "/"+fs, fs)
+	}
+	w := n.Write(labtest.Load{Dir: "/xfs", Rate: mib / 4, FileSize: mib / 4})
+	n.Eventually("the writer has synced a file", func() bool { return w.Tally().Files > 0 })
+	set := n.snapshotAll()
+	w.Stop()
+	n.Relaunch()
+	n.restore(set)
+	n.Run("vgchange", "-ay")
+	for fs := range checkers() {
+		n.Sh(`mount "/$1"; cd "/$1"; cut -d ' ' -f 3 "/root/$1" | xargs cksum | cmp - "/root/$1"; cd /; agentctl adopt "/$1"`, fs)
+		n.ctl("expand", "/"+fs, "--by", "1GiB")
+		if _, holes := n.segments("/" + fs); holes == 0 || n.Size("/"+fs) > 7*gib {
+			t.Errorf("%s has %s and %d holes", fs, api.Size(n.Size("/"+fs)), holes)
+		}
+		n.brim("/" + fs)
+		n.checkClean("/" + fs)
+	}
+}
