@@ -81,6 +81,7 @@ func Start(ctx context.Context, o Options) (*Agent, error) {
 	o.Metrics.watch(a)
 	a.table.running.Go(func() { a.watch(ctx) })
 	a.table.running.Go(func() { a.keepChecking(ctx) })
+	a.table.running.Go(func() { a.table.finishMoves(ctx) })
 	a.table.running.Go(func() {
 		a.node.Instance.WatchSpotNotice(ctx, func() {
 			for _, m := range a.table.all() {
@@ -159,8 +160,10 @@ func (a *Agent) Do(ctx context.Context, cmd api.Command, step func(string)) (res
 		return result, fmt.Errorf("%s has no dry run", cmd.Verb)
 	case cmd.Path == "":
 		return pause(a.table.watched(), cmd.Verb == api.Pause)
+	case cmd.Verb == api.Rehome:
+		return a.table.rehome(ctx, cmd.Path)
 	}
-	m, release := a.table.acquire(cmd.Path, mount.Adds(cmd.Verb))
+	m, release := a.table.acquire(cmd.Path, cmd.Verb)
 	if m == nil {
 		return result, mount.NotWatched(cmd.Path)
 	}
@@ -212,6 +215,7 @@ func (a *Agent) Status() api.Status {
 			s.Conditions = append(s.Conditions, slices.DeleteFunc(n.Conditions.Of(m.Scope().Path), func(c api.Condition) bool {
 				return c.Name != "cleanup-pending" && c.Name != "flag-pending"
 			})...)
+			s.Conditions = append(s.Conditions, m.OldVolumes()...)
 		}
 	}
 	return s

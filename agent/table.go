@@ -8,6 +8,7 @@ import (
 
 	"highwater/agent/mount"
 	"highwater/agent/state"
+	"highwater/internal/api"
 )
 
 // table starts and ends the mounts' loops. Its lock is never held across I/O.
@@ -51,15 +52,15 @@ func (t *table) nudgeAll() {
 	}
 }
 
-// acquire returns a mount that lasts until release is called. Unless add is set, it is nil for a path that is not watched.
-func (t *table) acquire(path string, add bool) (m *mount.Mount, release func()) {
+// acquire returns a mount that lasts until release is called, or nil if the path is not one for that command.
+func (t *table) acquire(path string, verb api.Verb) (m *mount.Mount, release func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	e := t.entries[path]
-	if add {
+	if mount.Adds(verb) {
 		e = t.start(path)
 	}
-	if e == nil || !add && !e.Scope().Record.Get().Shown() {
+	if e == nil || !mount.Takes(e.Scope().Record.Get(), verb) {
 		return nil, nil
 	}
 	e.commands++
@@ -74,7 +75,9 @@ func (t *table) acquire(path string, add bool) (m *mount.Mount, release func()) 
 // retire drops a forgotten mount, unless a reload has just listed it again or a command may.
 func (t *table) retire(e *entry) bool {
 	s := e.Scope()
-	if !s.Listed() && s.Node.Record.Get().Mounts[s.Path] != nil {
+	if s.Record.Get().AwaitsDestroy() {
+		return false
+	} else if !s.Listed() && s.Node.Record.Get().Mounts[s.Path] != nil {
 		_ = s.Node.Record.Update(func(n *state.Node) { // a failure is a condition
 			if m := n.Mounts[s.Path]; m != nil && m.Forgotten && !s.Listed() {
 				delete(n.Mounts, s.Path)

@@ -40,7 +40,7 @@ func StartInit(ctx context.Context, e *Env, cmd api.Command, trigger string) err
 	job := state.Job{Kind: api.EventInit, Cause: api.Cause{Trigger: trigger}}
 	job.Keep, job.Target = cmd.Keep || s.Making.Keep, cmp.Or(int64(cmd.Size), s.Making.Size, min(defaultSize, s.MaxSize))
 	m := state.Mount{
-		Origin: state.Made, Filesystem: cmp.Or(cmd.Filesystem, s.Making.Filesystem), VG: groupName(e.Path), LV: lvName,
+		Origin: state.Made, Filesystem: cmp.Or(cmd.Filesystem, s.Making.Filesystem), VG: groupName(api.Home(e.Path)), LV: lvName,
 		Settings: cmd.Settings, Stripes: s.Making.Stripes, InstanceStore: s.Making.InstanceStore,
 	}
 	scratch := m.InstanceStore == api.StoreScratch

@@ -39,7 +39,14 @@ func (m *Mount) Do(ctx context.Context, cmd api.Command, step func(string)) (api
 }
 
 // Adds says whether a command can begin on a path that is not watched.
-func Adds(verb api.Verb) bool { return verb == api.Init || verb == api.Adopt || verb == api.Recover }
+func Adds(verb api.Verb) bool {
+	return verb == api.Init || verb == api.Adopt || verb == api.Recover || verb == api.Rehome
+}
+
+// Takes says whether a command can be given to a path with this record.
+func Takes(m *state.Mount, verb api.Verb) bool {
+	return Adds(verb) || m.Shown() || m.AwaitsDestroy() && (verb == api.Destroy || verb == api.Forget)
+}
 
 // NotWatched refuses any other command on such a path.
 func NotWatched(path string) error {
@@ -51,7 +58,7 @@ func (c command) onLoop(ctx context.Context, do func(context.Context) error) err
 	done := make(chan error, 1)
 	select {
 	case c.mount.calls <- func(ctx context.Context) {
-		if !Adds(c.cmd.Verb) && !c.env.Record.Get().Shown() {
+		if !Takes(c.env.Record.Get(), c.cmd.Verb) {
 			done <- NotWatched(c.env.Path)
 		} else {
 			done <- do(ctx)

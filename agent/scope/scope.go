@@ -117,7 +117,7 @@ func (m *Mount) resolve() *resolvedSettings {
 	if r := m.resolved.Load(); r != nil && r.file == file && r.record == record && r.facts == facts {
 		return r
 	}
-	s, sources, err := m.Node.Layers().With(m.Path, record.Settings, facts)
+	s, sources, err := m.Node.Layers().With(api.Home(m.Path), record.Settings, facts)
 	if err != nil {
 		err = health.Fault("settings-invalid", "the file clashes with the flags given to init or adopt: "+err.Error(), "mend the file and reload")
 	}
@@ -129,7 +129,7 @@ func (m *Mount) resolve() *resolvedSettings {
 
 // SettingsWith gives the settings that the mount would have with a command's flags.
 func (m *Mount) SettingsWith(flags map[string]string) (settings.Mount, error) {
-	s, _, err := m.Node.Layers().With(m.Path, flags, settings.Facts{Unmade: true})
+	s, _, err := m.Node.Layers().With(api.Home(m.Path), flags, settings.Facts{Unmade: true})
 	return s, err
 }
 

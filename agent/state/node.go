@@ -63,6 +63,8 @@ type Mount struct {
 	Paused bool   `json:"paused,omitempty"`
 	// Forgotten keeps the record only to finish cleaning up, or to overrule the settings file's list.
 	Forgotten bool `json:"forgotten,omitempty"`
+	// Replaced is when a move put another mount in its place. It is then forgotten, and unmounted.
+	Replaced time.Time `json:"replaced,omitzero"`
 	// Stripes is that of a mount that init made. It is settings.AutoStripes until EC2 has told the bandwidth.
 	Stripes int `json:"stripes,omitempty"`
 	// InstanceStore is how the mount uses instance store, if it does, and LocalDisks how many disks it began with.
@@ -127,6 +129,9 @@ func (m *Mount) Live() bool { return m.Job.Kind != api.EventInit && m.Job.Kind !
 // Shown is false for a mount that is only being cleaned up after.
 func (m *Mount) Shown() bool { return !m.Forgotten || m.Job.Active() }
 
+// AwaitsDestroy says that a move has replaced it, and that the volumes that init made for it are still there.
+func (m *Mount) AwaitsDestroy() bool { return !m.Replaced.IsZero() && m.Origin == Made && m.UUID != "" }
+
 // Wanted lists the purchases that are to join the group.
 func (m *Mount) Wanted() []Purchase {
 	return slices.DeleteFunc(slices.Clone(m.Purchases), func(p Purchase) bool { return p.Unwanted != "" })
@@ -179,7 +184,7 @@ func (n *Node) ResetForClone(creates func(path string) bool) {
 		}
 		made := m.Job.Kind == api.EventInit && m.UUID != "" // only the job's end is missing
 		m.Cloned, m.Forgotten, m.CacheFailed, m.From = true, m.Forgotten || !m.Live() && !made, false, ""
-		m.Job, m.Purchases, m.TerminationPending, m.TerminationSet = Job{}, nil, nil, nil
+		m.Job, m.Purchases, m.TerminationPending, m.TerminationSet, m.Replaced = Job{}, nil, nil, nil, time.Time{}
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"highwater/agent/scope"
 	"highwater/agent/state"
 	"highwater/ebs"
+	"highwater/internal/api"
 	"highwater/lvm"
 	"highwater/trend"
 )
@@ -124,7 +125,7 @@ func (b *Buyer) newOrder(c Capacity, spec ebs.Spec, gib int, keep bool) ebs.Orde
 		lifecycle = ebs.Keep
 	}
 	maps.Copy(tags, map[string]string{
-		ebs.TagManaged: "true", ebs.TagInstance: self.ID, ebs.TagOwner: self.ARN(), ebs.TagMount: b.Path,
+		ebs.TagManaged: "true", ebs.TagInstance: self.ID, ebs.TagOwner: self.ARN(), ebs.TagMount: api.Home(b.Path),
 		ebs.TagGroup: b.Record.Get().VG, ebs.TagLifecycle: lifecycle, ebs.TagToken: token,
 	})
 	return ebs.Order{Token: token, GiB: gib, Spec: spec, Tags: tags}
@@ -153,7 +154,7 @@ func (b *Buyer) Order(job state.Job, c Capacity, g lvm.Group, stripes int, p tre
 	}
 	unused := len(slices.DeleteFunc(b.Record.Get().Unwanted(), func(p state.Purchase) bool { return p.ID == "" }))
 	for _, v := range c.Attached {
-		if fresh, _ := b.instance.spared.Load(v.ID); fresh == true && b.instance.Made(v) && v.Tags[ebs.TagMount] == b.Path {
+		if fresh, _ := b.instance.spared.Load(v.ID); fresh == true && b.instance.Made(v) && v.Tags[ebs.TagMount] == api.Home(b.Path) {
 			unused++
 		}
 	}

@@ -15,6 +15,8 @@ const (
 	Keep    Verb = "keep"
 	Forget  Verb = "forget"
 	Destroy Verb = "destroy"
+	// Rehome ends a move: the record of the path's staging mount, which is mounted at the path now, becomes the path's.
+	Rehome Verb = "rehome"
 )
 
 // Command is a request to an agent. Each verb reads only the fields that name it.

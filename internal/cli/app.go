@@ -38,7 +38,7 @@ func Run(ctx context.Context, version string, args []string, in io.Reader, out, 
 		},
 		Action: unknownCommand,
 		Commands: []*cli.Command{
-			scanCommand(), initCommand(), adoptCommand(), recoverCommand(), waitCommand(), statusCommand(),
+			scanCommand(), initCommand(), adoptCommand(), moveCommand(), recoverCommand(), waitCommand(), statusCommand(),
 			historyCommand(), doctorCommand(), selfTestCommand(), expandCommand(),
 			shrinkCommand(), unshrinkCommand(),
 			pauseCommand(), resumeCommand(), releaseCommand(), keepCommand(), forgetCommand(), destroyCommand(), configCommand(),

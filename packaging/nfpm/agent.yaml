@@ -30,7 +30,9 @@ rpm:
 overrides:
   deb:
     depends: [ca-certificates, e2fsprogs, lvm2, mount, systemd, udev, util-linux, xfsprogs]
+    recommends: [rsync]
     suggests: [btrfs-progs]
   rpm:
     depends: [ca-certificates, coreutils, e2fsprogs, glibc-common, lvm2, systemd, udev, util-linux, xfsprogs]
+    recommends: [rsync]
     suggests: [btrfs-progs]
