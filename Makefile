@@ -22,7 +22,8 @@ demo: lab-deps build ## Watch a real filesystem grow under load, in a QEMU guest
 
 test: test-unit test-race test-sabotage test-services test-guest ## Run the tests, installing what they need
 
-test-unit: assets ## Run the tests that need nothing but Go
+test-unit: assets ## Run the tests that need nothing but Go and rsync
+	@command -v rsync >/dev/null || scripts/apt-install.sh rsync
 	go test ./...
 
 test-race: assets ## Run the agent's and the server's tests under the race detector; needs gcc
