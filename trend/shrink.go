@@ -18,17 +18,18 @@ const (
 	// lookback is how much history a ShrinkPolicy keeps.
 	lookback = 24 * time.Hour
 	// minLowTime is the least time that use must stay low.
-	minLowTime = 10 * time.Minute
+	minLowTime = 5 * time.Minute
 	// unusedLowTime and unusedShare are the wait and the least saving on a mount whose space was never seen in use.
 	unusedLowTime = 6 * time.Hour
 	unusedShare   = 1.0 / 3
 	// leastShare is the least saving, as a share of the bill, that justifies a shrink, and replaceShare one that buys a replacement.
-	leastShare   = 0.05
-	replaceShare = 0.15
+	leastShare   = 0.03
+	replaceShare = 0.07
 	// headroom is kept above use and its reserve, as a share of both.
 	headroom = 0.04
-	// copyCostFactor is the assumed cost of an hour of copying, in hours of the mount's bill.
-	copyCostFactor = 0.2
+	// copyCostFactor is the assumed cost of an hour of copying, in hours of the mount's bill. It is higher on btrfs, which
+	// can hold writers up while it moves data.
+	copyCostFactor, btrfsCopyCostFactor = 0.05, 0.2
 	// smallMount is the size under which the reserves for a burst are capped too low for the guarantee.
 	smallMount = 100 * gib
 )
@@ -118,13 +119,15 @@ func (e *ShrinkPolicy) Due(at time.Duration, p Policy, s Situation, volumes Volu
 		first, least = unusedLowTime, unusedShare // someone chose this size, perhaps for what is still to come
 	}
 	var most float64
+	var proposed pastShrink
 	tried := int64((1 - least) * float64(volumes.Size))
 	if e.needed(p, s, volumes, 0) > tried { // history could only ask for more
 		return Release{}, false
 	}
 	for low := (time.Duration(len(e.highs)) - 1) * time.Minute; low >= first; low = shorter(low, first) {
 		highs := e.highs[len(e.highs)-1-int(low/time.Minute):]
-		size := max(e.needed(p, s, volumes, slices.Max(highs)+rise(highs)), e.shrinkBackoff.minSize(at, low))
+		needed := e.needed(p, s, volumes, slices.Max(highs)+rise(highs))
+		size := e.shrinkBackoff.allowed(at, low, needed)
 		if size > tried { // a longer stretch has done as well
 			continue
 		}
@@ -133,12 +136,12 @@ func (e *ShrinkPolicy) Due(at time.Duration, p Policy, s Situation, volumes Volu
 		settled := float64(e.needed(p, s, volumes, slices.Max(highs[len(highs)/2:]))) > (1-replaceShare)*float64(size)
 		for _, r := range volumes.releases(size, quickSums, settled && volumes.Room.Strategy != Modify) {
 			if gain := volumes.gain(r, low, least); gain > most {
-				best, most, due = r, gain, true
+				best, most, due, proposed = r, gain, true, pastShrink{from: volumes.Size, to: r.Size, needed: needed}
 			}
 		}
 	}
 	if due {
-		e.shrinkBackoff.lastShrink = lastShrink{from: volumes.Size, to: best.Size}
+		e.shrinkBackoff.recent = append(e.shrinkBackoff.recent, proposed)
 	}
 	return best, due
 }
@@ -178,5 +181,9 @@ func (s Volumes) gain(r Release, low time.Duration, least float64) float64 {
 	if r.Saves < least*bill {
 		return 0
 	}
-	return r.Saves - (copyCostFactor*bill+twice)*ReleaseTime(r.Moved).Hours()/low.Hours()
+	factor := btrfsCopyCostFactor
+	if s.Balloon {
+		factor = copyCostFactor
+	}
+	return r.Saves - (factor*bill+twice)*ReleaseTime(r.Moved).Hours()/low.Hours()
 }

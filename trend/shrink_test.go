@@ -56,13 +56,13 @@ func TestADueShrinkLeavesRoomForRecentUse(t *testing.T) {
 			}
 			offered++
 			checkRelease(t, d.volumes, r)
-			if len(uses) < 10 || r.Size < 99*gib {
+			if len(uses) < 5 || r.Size < 99*gib {
 				t.Fatalf("%+v after %s", r, d.now)
 			}
 			s := d.situation()
-			s.Size, s.Used, s.Lead = r.Size, slices.Max(uses[len(uses)-10:]), s.Lead+trend.AbortDelay
+			s.Size, s.Used, s.Lead = r.Size, slices.Max(uses[len(uses)-5:]), s.Lead+trend.AbortDelay
 			if v := trend.Default().Check(s); v.Trigger != "" {
-				t.Fatalf("%+v would be undone by the use of the last ten minutes: %+v", r, v)
+				t.Fatalf("%+v would be undone by the use of the last five minutes: %+v", r, v)
 			}
 			return
 		}
@@ -74,7 +74,7 @@ func TestADueShrinkLeavesRoomForRecentUse(t *testing.T) {
 
 func TestTheWaitFollowsTheDataToMove(t *testing.T) {
 	cheap, r := grown(volumesOf(0, 0, 200, 800)).until(50*gib, 24*time.Hour)
-	if cheap < 10*time.Minute || cheap > 12*time.Minute || r.Size > 200*gib {
+	if cheap < 5*time.Minute || cheap > 7*time.Minute || r.Size > 200*gib {
 		t.Errorf("%+v after %s", r, cheap)
 	}
 	if dear, r := grown(volumesOf(0, 0, 1000)).until(650*gib, 24*time.Hour); dear < 5*time.Hour || r.NewGiB == 0 {
@@ -84,8 +84,8 @@ func TestTheWaitFollowsTheDataToMove(t *testing.T) {
 
 func TestEachFailureDoublesTheWait(t *testing.T) {
 	d := grown(volumesOf(0, 0, 100, 900))
-	for n := range 10 {
-		want := min(10*time.Minute<<n, 24*time.Hour)
+	for n := range 11 {
+		want := min(5*time.Minute<<n, 24*time.Hour)
 		if wait, _ := d.until(20*gib, 48*time.Hour); wait < want || wait > want+2*time.Minute {
 			t.Fatalf("after %d failures: waited %s, want %s", n, wait, want)
 		}
@@ -102,7 +102,40 @@ func TestBackoffDoesNotDelayShrinkingFromAHigherPeak(t *testing.T) {
 	d.until(150*gib, time.Minute)
 	d.volumes = volumesOf(0, 0, 100, 100, 800)
 	d.Grew(d.now)
-	if wait, r := d.until(20*gib, time.Hour); wait != 10*time.Minute || r.Size != 200*gib {
+	if wait, r := d.until(20*gib, time.Hour); wait != 5*time.Minute || r.Size != 200*gib {
+		t.Errorf("%+v after %s", r, wait)
+	}
+}
+
+func TestSmallShrinksThatWereUndoneDoNotDelayALargeOne(t *testing.T) {
+	d := grown(volumesOf(0, 0, 100, 800, 100))
+	for n := range 5 {
+		if wait, r := d.until(720*gib, 24*time.Hour); r.Size < 800*gib || wait < 5*time.Minute<<n {
+			t.Fatalf("%+v after %s", r, wait)
+		}
+		d.Grew(d.now)
+	}
+	if wait, r := d.until(20*gib, time.Hour); wait > 7*time.Minute || r.Size == 0 || r.Size > 200*gib {
+		t.Errorf("%+v after %s", r, wait)
+	}
+}
+
+func TestASecondShrinkDoesNotHideThatTheFirstWasUndone(t *testing.T) {
+	d := grown(volumesOf(0, 0, 100, 50, 850))
+	for _, step := range []struct {
+		used int64
+		left []int
+	}{{110 * gib, []int{100, 50}}, {20 * gib, []int{100}}} {
+		if _, r := d.until(step.used, time.Hour); r.Size != volumesOf(0, 0, step.left...).Size {
+			t.Fatalf("got %+v, want %v", r, step.left)
+		}
+		d.volumes = volumesOf(0, 0, step.left...)
+		d.Shrank(d.now)
+	}
+	d.volumes = volumesOf(0, 0, 100, 50, 850)
+	d.until(880*gib, time.Minute)
+	d.Grew(d.now)
+	if wait, r := d.until(110*gib, time.Hour); wait < 10*time.Minute {
 		t.Errorf("%+v after %s", r, wait)
 	}
 }
@@ -139,11 +172,11 @@ func TestModifyBuysNoReplacement(t *testing.T) {
 }
 
 func TestTimeUnwatchedIsNotLowUse(t *testing.T) {
-	for _, step := range []time.Duration{5 * time.Hour, -5 * time.Minute} {
+	for _, step := range []time.Duration{5 * time.Hour, -3 * time.Minute} {
 		d := grown(volumesOf(0, 0, 100, 900))
-		d.until(20*gib, 9*time.Minute)
+		d.until(20*gib, 4*time.Minute)
 		d.now += step
-		if wait, _ := d.until(20*gib, time.Hour); wait < 10*time.Minute {
+		if wait, _ := d.until(20*gib, time.Hour); wait < 5*time.Minute {
 			t.Errorf("after a step of %s: waited %s", step, wait)
 		}
 	}

@@ -2,6 +2,7 @@ package trend
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -49,7 +50,7 @@ type Release struct {
 	Leaving []int
 	// NewGiB, unless zero, is the size of each stripe of a smaller replacement that is attached first.
 	NewGiB int
-	// Size is that of the logical volume afterwards. Moved estimates the bytes that btrfs and pvmove copy.
+	// Size is that of the logical volume afterwards. Moved estimates the bytes that are copied.
 	Size, Moved int64
 	// Saves is in dollars a month.
 	Saves float64
@@ -86,7 +87,7 @@ func (s Volumes) To(size int64) (Release, bool) {
 type choice struct {
 	holding int
 	rest    *choice
-	// size is what the selected sets give the logical volume, and below how much of that lies under the target size.
+	// size is what the selected sets give the logical volume, and below how much of that lies under its end after the shrink.
 	size, below int64
 }
 
@@ -112,7 +113,7 @@ func (s Volumes) choices(size, sums int64) []*choice {
 		if !h.Ours || h.GiB <= 0 {
 			continue
 		}
-		below := h.below(size)
+		below := h.below(s.end(size))
 		alone = append(alone, &choice{i, none, h.Size, below})
 		for _, c := range slices.Backward(best) {
 			if c == nil {
@@ -124,6 +125,25 @@ func (s Volumes) choices(size, sums int64) []*choice {
 		}
 	}
 	return append(alone, slices.DeleteFunc(best, func(c *choice) bool { return c == nil || c == none })...)
+}
+
+// end is where the logical volume ends once it has shrunk to a size. A balloon leaves holes in it, and cuts nothing off.
+func (s Volumes) end(size int64) int64 {
+	if s.Balloon {
+		return math.MaxInt64
+	}
+	return size
+}
+
+// moved estimates what a shrink to a size copies, given how much of the leaving sets lies under the end. Data is taken to be spread evenly.
+func (s Volumes) moved(size, below int64) int64 {
+	dataIn := func(bytes int64) int64 { return int64(float64(s.Used) * float64(bytes) / float64(s.Size)) }
+	if s.Balloon {
+		// The leaving sets' data moves. So does free space, where the sets that stay have too little mapped to make up the size.
+		return max(dataIn(below), size-(s.Size-below))
+	}
+	// btrfs copies the data beyond the new end. pvmove copies extents, used or not.
+	return dataIn(s.Size-size) + below
 }
 
 // below is how much of the volume set lies within the first size bytes of the logical volume.
@@ -154,14 +174,12 @@ func (s Volumes) releases(size, sums int64, replace bool) (plans []Release) {
 		first := len(lists)
 		lists = c.appendTo(lists)
 		r.Leaving, r.Size = slices.Clip(lists[first:]), min(r.Size, s.Size)
-		// btrfs copies the data beyond the new end, taken to be spread evenly. pvmove copies extents, used or not.
-		r.Moved = int64(float64(s.Used) * float64(s.Size-r.Size) / float64(s.Size))
-		freed := -r.NewGiB * s.Room.width()
+		freed, below := -r.NewGiB*s.Room.width(), int64(0)
 		for _, i := range r.Leaving {
 			h := s.Sets[i]
-			r.Moved, r.Saves, freed = r.Moved+h.below(r.Size), r.Saves+h.Monthly, freed+h.GiB
+			below, r.Saves, freed = below+h.below(s.end(r.Size)), r.Saves+h.Monthly, freed+h.GiB
 		}
-		if freed > 0 && r.Saves > 0 {
+		if r.Moved = s.moved(r.Size, below); freed > 0 && r.Saves > 0 {
 			plans = append(plans, r)
 		}
 	}

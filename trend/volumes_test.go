@@ -28,6 +28,7 @@ func drawVolumes(t *rapid.T) trend.Volumes {
 	gibs := rapid.SliceOfN(rapid.Map(rapid.IntRange(1, 200), func(n int) int { return n * width }), 1, 7).Draw(t, "volumes")
 	s := volumesOf(0, int64(width)*4*mib, gibs...)
 	s.Used = s.Size / 100 * rapid.Int64Range(0, 60).Draw(t, "% used")
+	s.Balloon = rapid.Bool().Draw(t, "balloon")
 	for i := range s.Sets {
 		s.Sets[i].Ours = rapid.IntRange(0, 4).Draw(t, "foreign") < 4
 	}
@@ -56,6 +57,9 @@ func checkRelease(t *rapid.T, s trend.Volumes, r trend.Release) {
 	}
 	if r.Size != staying || r.Size >= s.Size || saves < 0.07 || r.Saves < saves-1e-6 || r.Saves > saves+1e-6 || r.Moved < 0 {
 		t.Fatalf("%+v: %d bytes stay, and it saves $%.2f", r, staying, saves)
+	}
+	if filled := int64(width) * (int64(r.NewGiB)*gib - 4*mib); s.Balloon && r.Moved < filled {
+		t.Fatalf("%+v does not fill its replacement", r)
 	}
 }
 
@@ -111,6 +115,24 @@ func TestMovedCountsBothCopies(t *testing.T) {
 	// btrfs copies the quarter of the data that lies past the new end, and pvmove all of the first volume.
 	if r, _ := volumesOf(80*gib, 0, 100, 300).To(300 * gib); r.Moved != 120*gib {
 		t.Errorf("got %+v", r)
+	}
+}
+
+func TestABalloonMovesOnlyWhatStaysMapped(t *testing.T) {
+	for name, c := range map[string]struct {
+		gibs      []int
+		to, moved int64
+	}{
+		"the share of the first volume":     {[]int{100, 300}, 300, 20},
+		"the share of the last":             {[]int{300, 100}, 300, 20},
+		"all of a replacement":              {[]int{400}, 120, 120},
+		"more than a replacement has space": {[]int{100, 300}, 130, 60},
+	} {
+		s := volumesOf(80*gib, 0, c.gibs...)
+		s.Balloon = true
+		if r, _ := s.To(c.to * gib); r.Size != c.to*gib || r.Moved != c.moved*gib {
+			t.Errorf("%s: got %+v", name, r)
+		}
 	}
 }
 

@@ -32,8 +32,9 @@ func replayCommand() *cli.Command {
 			&cli.StringFlag{Name: "latency", Usage: "the `TIME` from an order to usable space", Value: "10s", DefaultText: "10s"},
 			&cli.StringFlag{Name: "strategy", Usage: "`HOW` to grow: auto, attach or modify", DefaultText: "as the settings say, else auto"},
 			&cli.BoolFlag{
-				Name: "shrink", Usage: "give space back, as the setting shrink does on btrfs", DefaultText: "as the settings say, else off",
+				Name: "shrink", Usage: "give space back, as a mount made with init --shrink does", DefaultText: "as the settings say, else off",
 			},
+			&cli.StringFlag{Name: "fs", Usage: "the `FILESYSTEM` that shrinks: xfs, ext4 or btrfs", DefaultText: "as the settings say, else xfs"},
 			&cli.StringFlag{Name: "config", Usage: "take the settings from `FILE`", DefaultText: "the built-in settings"},
 			&cli.StringFlag{Name: "mount", Usage: "take the settings of the mount at `PATH` in that file"},
 			&cli.StringFlag{Name: "plot", Usage: "draw use against capacity in `FILE.svg`"},
@@ -105,10 +106,20 @@ func replayOptions(c *cli.Context) (o replay.Options, notes []string, err error)
 	if c.IsSet("shrink") {
 		o.Settings.Shrink = c.Bool("shrink")
 	}
+	if c.IsSet("fs") {
+		named, err := new(settings.Settings).For("", settings.Layer{"filesystem": strings.TrimSpace(c.String("fs"))})
+		if err != nil {
+			return o, nil, fmt.Errorf("--fs: %w", cmp.Or(errors.Unwrap(err), err))
+		}
+		o.Settings.Making.Filesystem = named.Making.Filesystem
+	}
 	if c.IsSet("strategy") {
 		if o.Settings.Strategy, err = trend.ParseStrategy(c.String("strategy")); err != nil {
 			return o, nil, fmt.Errorf("--strategy: %w", err)
 		}
+	}
+	if o.Settings.Shrink {
+		notes = append(notes, "Shrinking is modelled on "+o.Settings.Making.Filesystem+", with the data spread evenly over the volumes.")
 	}
 	if m := o.Settings.Making; m.Stripes != 0 && m.Stripes != 1 || m.InstanceStore != "" {
 		notes = append(notes, "The settings stripes and instance_store are left out: a replay models single EBS volumes.")

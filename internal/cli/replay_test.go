@@ -86,7 +86,8 @@ func TestReplayShrinksByFlagOrSetting(t *testing.T) {
 	}
 	a := &fakeAgent{T: t}
 	a.prints(a.run("replay "+sampleTrace+" --config "+file), 0, "Volumes released: ", "stripes and instance_store are left out")
-	a.prints(a.typing("0,1G\n3600,2G\n", "replay", "-", "--shrink"), 0, "given nothing back")
+	a.prints(a.typing("0,1G\n3600,2G\n", "replay", "-", "--shrink"), 0, "given nothing back", "modelled on xfs")
+	a.prints(a.typing("0,1G\n3600,2G\n", "replay", "-", "--shrink", "--fs", "Btrfs"), 0, "modelled on btrfs")
 }
 
 func TestReplayRefusals(t *testing.T) {
@@ -98,6 +99,7 @@ func TestReplayRefusals(t *testing.T) {
 		"": "missing", "a b": "too many", "absent.csv": "no such file", huge: "256 MiB", "-": "standard input: it is empty",
 		"- --initial 100": "no unit", "- --latency -1s": "--latency", "- --strategy fast": "--strategy", "- --plot a.png": ".svg",
 		"- --config absent.yaml": "no such file", "- --mount /a": "--config", "- --unit furlongs": "--unit",
+		"- --fs zfs": "use xfs, ext4 or btrfs",
 	} {
 		a.fails(a.run("replay "+args), want)
 	}

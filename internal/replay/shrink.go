@@ -63,6 +63,7 @@ func (n *node) offer(now float64, s trend.Situation) {
 // held gives the volumes that are held, and the number of each.
 func (n *node) held(used int64) (volumes trend.Volumes, numbers []int) {
 	volumes = trend.Volumes{Size: n.size, Used: used, Room: n.room(n.size, n.Settings.Strategy, nil), Monthly: n.spec.MonthlyCost}
+	volumes.Balloon = n.Settings.Making.Filesystem != "btrfs"
 	var start int64
 	for _, s := range n.layout {
 		i := slices.Index(numbers, s.volume)
@@ -110,12 +111,16 @@ func (n *node) shrinking(now float64, used int64) bool {
 	case !s.started:
 		// The leaving volumes' share of the data is the least that moves. The replacement holds none of it yet.
 		share := int64(float64(used) * float64(s.bytes) / float64(s.from))
+		if n.WorstPlacement {
+			share = min(used, s.bytes)
+		}
 		s.started, s.starts, s.ends = true, now, now+math.Ceil(trend.ReleaseTime(max(share, s.moved)).Seconds())
 	}
 	return true
 }
 
-// release ends a shrink: the logical volume loses its end, and the extents freed there take the leaving volumes' places.
+// release ends a shrink as on btrfs: the logical volume loses its end, and the extents freed there take the leaving volumes' places.
+// With a balloon only each volume's total matters, and that comes out the same.
 func (n *node) release(now float64) {
 	s := n.shrink
 	n.size, n.shrink, n.refusedUntil = n.size-s.bytes, nil, 0

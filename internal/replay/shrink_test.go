@@ -43,10 +43,11 @@ func checkReleases(t *testing.T, trace replay.Trace, r replay.Report) {
 
 func TestTheGuaranteesHoldWhileShrinking(t *testing.T) {
 	ended := map[bool]int{}
-	for seed := range uint64(2) {
+	for seed, filesystem := range []string{"xfs", "btrfs"} {
 		for latency, rate := range map[time.Duration]float64{10 * time.Second: 500, time.Minute: 250} {
-			trace := burstsOf(rand.New(rand.NewPCG(seed, 0)), rate)
-			r := replay.Run(trace, shrinking(t, latency))
+			trace, o := burstsOf(rand.New(rand.NewPCG(uint64(seed), 0)), rate), shrinking(t, latency)
+			o.Settings.Making.Filesystem = filesystem
+			r := replay.Run(trace, o)
 			if checkReleases(t, trace, r); r.SecondsFull+r.SecondsHeld > 0 || latency < time.Minute && r.SecondsOver90 > 0 {
 				t.Errorf("seed %d at %s: %+v", seed, latency, r.Result)
 			}
@@ -94,6 +95,19 @@ func TestABurstCallsAReleaseOff(t *testing.T) {
 	if err := xml.Unmarshal(svg, new(struct{})); err != nil ||
 		!strings.Contains(string(svg), "called off (") || !strings.Contains(string(svg), "billed but unusable") {
 		t.Errorf("the plot does not show it: %v", err)
+	}
+}
+
+func TestXFSCopiesLessThanBtrfs(t *testing.T) {
+	took := map[string]float64{}
+	for _, filesystem := range []string{"xfs", "ext4", "btrfs"} {
+		o := shrinking(t, 10*time.Second)
+		o.Settings.Making.Filesystem = filesystem
+		first := replay.Run(gibAt(0, 0, 3000, 600, 3001, 300, 20000, 300), o).Shrinks()[0]
+		took[filesystem] = (first.To - first.From) / float64(first.GiB)
+	}
+	if took["xfs"] != took["ext4"] || took["xfs"] >= took["btrfs"] {
+		t.Errorf("seconds for each GiB released: %v", took)
 	}
 }
 

@@ -97,6 +97,8 @@ type Options struct {
 	Today int64
 	// ShrinkEvery, if longer than the daemon's minute, is how often a shrink is considered.
 	ShrinkEvery time.Duration
+	// WorstPlacement puts as much of the data as fits on the volumes that a shrink removes. The policy does not know it.
+	WorstPlacement bool
 }
 
 // The kinds of change.

@@ -63,19 +63,27 @@ func TestReplayShrink(t *testing.T) {
 			names, traces = append(names, filepath.Base(path)), append(traces, trace)
 		}
 	}
-	for _, latency := range []time.Duration{10 * time.Second, time.Minute} {
+	for _, c := range []struct {
+		filesystem     string
+		latency        time.Duration
+		worstPlacement bool
+	}{{"xfs", 10 * time.Second, false}, {"xfs", time.Minute, false}, {"xfs", 10 * time.Second, true}, {"btrfs", 10 * time.Second, false}} {
 		var text strings.Builder
 		table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-		o := replayNode(t, latency)
-		o.Settings.Shrink = true
+		o := replayNode(t, c.latency)
+		o.Settings.Shrink, o.Settings.Making.Filesystem, o.WorstPlacement = true, c.filesystem, c.worstPlacement
 		play := func(trace replay.Trace) float64 {
 			r := replay.Run(trace, o)
 			if r.SecondsHeld > 0 {
-				t.Logf("held at a latency of %s: %v", latency, r.Holds)
+				t.Logf("held at a latency of %s: %v", c.latency, r.Holds)
 			}
-			shrinks := r.Shrinks()
+			shrinks, moved := r.Shrinks(), 0.0
+			for _, s := range shrinks { // what follows a shrink's 40 s of calls is copying, also if it is then called off
+				moved += max(0, s.To-s.From-40) * 125 / 1024
+			}
 			all, ended := len(shrinks), len(slices.DeleteFunc(shrinks, func(s replay.Shrink) bool { return s.CalledOff }))
-			fmt.Fprintf(table, "\t%.3f %.0f/%.0f %d+%d", r.CostOverFloor, math.Ceil(r.SecondsFull), math.Ceil(r.SecondsOver90), ended, all-ended)
+			fmt.Fprintf(table, "\t%.3f %.0f/%.0f %d+%d %.0f",
+				r.CostOverFloor, math.Ceil(r.SecondsFull), math.Ceil(r.SecondsOver90), ended, all-ended, moved)
 			return r.CostOverFloor
 		}
 		fmt.Fprintf(table, "variant\t%s\tgeometric mean", strings.Join(names, "\t"))
@@ -99,6 +107,7 @@ func TestReplayShrink(t *testing.T) {
 			}))
 		}
 		table.Flush()
-		t.Logf("at a latency of %s: cost ÷ floor, seconds full/over 90%%, and shrinks ended+called off\n%s", latency, &text)
+		t.Logf("%s at %s, worst placement %t: cost ÷ floor, seconds full/over 90%%, shrinks ended+called off, and GiB moved\n%s",
+			c.filesystem, c.latency, c.worstPlacement, &text)
 	}
 }
