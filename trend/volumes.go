@@ -155,13 +155,13 @@ func (h VolumeSet) below(size int64) (sum int64) {
 }
 
 // releases lists ways to save money that leave at least size bytes.
-func (s Volumes) releases(size, sums int64, replace bool) (plans []Release) {
+func (s Volumes) releases(size, sums int64, replace bool) []Release {
 	var total int64
 	for _, h := range s.Sets {
 		total += h.Size
 	}
 	overhead, choices := s.overhead(), s.choices(size, sums)
-	lists := make([]int, 0, len(choices)*len(s.Sets)/2) // one allocation for most
+	plans, lists := make([]Release, 0, len(choices)), make([]int, 0, len(choices)*len(s.Sets)/2) // one allocation for most
 	for _, c := range choices {
 		r := Release{Size: total - c.size}
 		if r.Size < size {
@@ -174,10 +174,10 @@ func (s Volumes) releases(size, sums int64, replace bool) (plans []Release) {
 		first := len(lists)
 		lists = c.appendTo(lists)
 		r.Leaving, r.Size = slices.Clip(lists[first:]), min(r.Size, s.Size)
-		freed, below := -r.NewGiB*s.Room.width(), int64(0)
+		freed, below, end := -r.NewGiB*s.Room.width(), int64(0), s.end(r.Size)
 		for _, i := range r.Leaving {
-			h := s.Sets[i]
-			below, r.Saves, freed = below+h.below(s.end(r.Size)), r.Saves+h.Monthly, freed+h.GiB
+			h := &s.Sets[i]
+			below, r.Saves, freed = below+h.below(end), r.Saves+h.Monthly, freed+h.GiB
 		}
 		if r.Moved = s.moved(r.Size, below); freed > 0 && r.Saves > 0 {
 			plans = append(plans, r)
