@@ -70,6 +70,8 @@ func Spare(e *Env, g lvm.Group, u lvm.Usage, members []api.Volume) *api.Spare {
 	}
 	if err := e.Layouts.Shrinker.Check(g); err != nil {
 		s.Blocked, s.Automatic = health.Diagnose(err).Cause, false
+		m := e.Record.Get() // a move would cost a mount its stripes or its instance store
+		s.NeedsMove = e.Path != "/" && (g.IsPlain() || m.Filesystem != "btrfs" && !m.Balloon) && lv.Stripes <= 1 && m.InstanceStore == ""
 	} else if gib > ours {
 		s.Blocked = fmt.Sprintf("%d GiB of it lie on volumes that Highwater did not make", gib-ours)
 	}

@@ -55,7 +55,7 @@ interface Mount {
   activity?: string;
   volumes: List<Volume>;
   monthly_cost_usd: number;
-  spare?: { bytes: number; monthly_cost_usd: number; blocked?: string; automatic?: boolean };
+  spare?: { bytes: number; monthly_cost_usd: number; blocked?: string; needs_move?: boolean; automatic?: boolean };
   stripes?: number;
   instance_store?: { use: string; disks: number; bytes: number };
   conditions: List<Condition>;
@@ -111,6 +111,7 @@ interface Fleet {
   spare_bytes: number;
   spare_monthly_cost_usd: number;
   shrinkable_monthly_cost_usd: number;
+  movable_monthly_cost_usd: number;
   monthly_cost_usd: number;
   fixed_monthly_cost_usd: number;
   fixed_basis: string;

@@ -56,6 +56,7 @@ func (s *Snapshot) Totals(cluster string) api.Fleet {
 		o.Volumes, o.Rate, o.MonthlyCost = o.Volumes+l.member.volumes, o.Rate+l.Rate, o.MonthlyCost+l.MonthlyCost
 		o.Spare, o.SpareMonthlyCost = min(o.Spare+l.Spare, maxTotal), o.SpareMonthlyCost+l.SpareMonthlyCost
 		o.ShrinkableMonthlyCost += l.member.spare.shrinkable
+		o.MovableMonthlyCost += l.member.spare.movable
 		if needsAttention(&l.Node) {
 			if o.NeedAttention++; len(o.Attention) < attentionShown {
 				o.Attention = append(o.Attention, l.Node)

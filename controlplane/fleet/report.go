@@ -120,7 +120,9 @@ func cleanSettings(list []api.Setting) []api.Setting {
 func cleanLayout(m *api.Mount) {
 	m.Stripes = inRangeOrZero(m.Stripes, 2, maxVolumes)
 	if s := m.Spare; s != nil {
-		m.Spare = &api.Spare{Bytes: inRangeOrZero(s.Bytes, 0, maxMountSize), Blocked: oneLine(s.Blocked, maxText), Automatic: s.Automatic}
+		m.Spare = &api.Spare{
+			Bytes: inRangeOrZero(s.Bytes, 0, maxMountSize), Blocked: oneLine(s.Blocked, maxText), NeedsMove: s.NeedsMove, Automatic: s.Automatic,
+		}
 	}
 	if s := m.InstanceStore; s != nil {
 		m.InstanceStore = &api.InstanceStore{

@@ -2,10 +2,11 @@ package fleet
 
 import "highwater/internal/api"
 
-// spare is the paid space that a node does not need. shrinkable is the part of its cost on mounts that can shrink.
+// spare is the paid space that a node does not need. shrinkable is the part of its cost on mounts that can shrink,
+// and movable the part on those that must be moved first.
 type spare struct {
-	bytes            api.Size
-	cost, shrinkable float64
+	bytes                     api.Size
+	cost, shrinkable, movable float64
 }
 
 // spareOf prices a mount's spare space at the mean price of a GiB of its volumes, as its agent does.
@@ -32,6 +33,8 @@ func (f *Fleet) spareOn(mounts []api.Mount) (sum spare) {
 		if s := f.spareOf(m); s != nil {
 			if sum.bytes, sum.cost = sum.bytes+s.Bytes, sum.cost+s.MonthlyCost; s.Blocked == "" {
 				sum.shrinkable += s.MonthlyCost
+			} else if s.NeedsMove {
+				sum.movable += s.MonthlyCost
 			}
 		}
 	}

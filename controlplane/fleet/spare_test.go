@@ -20,12 +20,13 @@ func TestSpareSpaceIsSummedAtTheServersPrices(t *testing.T) {
 	spare := func(gib api.Size, blocked string) api.Report {
 		return withMount(disk("etl", 100, 10, 0), func(m *api.Mount) {
 			m.Spare, m.Volumes[0].Ours = &api.Spare{Bytes: gib * api.GiB, MonthlyCost: 1e9, Blocked: blocked}, true
+			m.Spare.NeedsMove = blocked == "it was not made to shrink"
 			m.Volumes = append(m.Volumes, api.Volume{ID: "foreign", Type: "io2", GiB: 100, IOPS: 4000})
 		})
 	}
 	r.send("btrfs", spare(30, ""))
-	r.send("xfs", spare(50, "XFS cannot shrink"))
-	r.send("boastful", spare(5000, "XFS cannot shrink"))
+	r.send("xfs", spare(50, "it was not made to shrink"))
+	r.send("boastful", spare(5000, "it has a cache"))
 	r.send("older", disk("etl", 100, 10, 0))
 	ended := spare(70, "")
 	ended.Ending = true
@@ -34,6 +35,9 @@ func TestSpareSpaceIsSummedAtTheServersPrices(t *testing.T) {
 	o := r.pending().Totals("")
 	if o.Spare != 280*api.GiB || math.Abs(o.SpareMonthlyCost-280*perGiB) > 1e-6 || math.Abs(o.ShrinkableMonthlyCost-30*perGiB) > 1e-6 {
 		t.Errorf("got %+v", o)
+	}
+	if math.Abs(o.MovableMonthlyCost-50*perGiB) > 1e-6 {
+		t.Errorf("a move would save $%.2f", o.MovableMonthlyCost)
 	}
 	r.lists(Query{Sort: "spare"}, "boastful", "xfs", "btrfs", "older")
 	if s := must(r.Node(t.Context(), r.nodes["xfs"].ID)).Mounts[0].Spare; math.Abs(s.MonthlyCost-50*perGiB) > 1e-6 || s.Blocked == "" {

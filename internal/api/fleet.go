@@ -87,10 +87,12 @@ type Fleet struct {
 	// Shrunk is the capacity that Shrinks gave back in the time range. It is not taken off Grown.
 	Shrunk  Size `json:"shrunk_bytes"`
 	Shrinks int  `json:"shrinks"`
-	// Spare is the paid space that present use does not need. ShrinkableMonthlyCost is the part of its cost on mounts that can shrink.
+	// Spare is the paid space that present use does not need. ShrinkableMonthlyCost is the part of its cost on mounts that can shrink,
+	// and MovableMonthlyCost the part on those that could after agentctl move --shrink.
 	Spare                 Size    `json:"spare_bytes"`
 	SpareMonthlyCost      float64 `json:"spare_monthly_cost_usd"`
 	ShrinkableMonthlyCost float64 `json:"shrinkable_monthly_cost_usd"`
+	MovableMonthlyCost    float64 `json:"movable_monthly_cost_usd"`
 	// FixedMonthlyCost is what fixed disks would cost, and FixedBasis says in a sentence how that is computed.
 	FixedMonthlyCost float64 `json:"fixed_monthly_cost_usd"`
 	FixedBasis       string  `json:"fixed_basis"`

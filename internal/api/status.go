@@ -67,6 +67,8 @@ type Spare struct {
 	MonthlyCost float64 `json:"monthly_cost_usd"`
 	// Blocked is why agentctl shrink cannot give it back, or empty.
 	Blocked string `json:"blocked,omitempty"`
+	// NeedsMove means that agentctl move --shrink would end that block.
+	NeedsMove bool `json:"needs_move,omitempty"`
 	// Automatic means that the agent gives space back by itself.
 	Automatic bool `json:"automatic,omitempty"`
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"highwater/internal/api"
+	"highwater/internal/scan"
 )
 
 // printSpare lists the mounts that pay for more than they need, and what can be done about each.
@@ -20,6 +21,8 @@ func printSpare(w io.Writer, mounts []api.Mount) {
 	for _, m := range mounts {
 		answer := "yes, with agentctl shrink on the node"
 		switch {
+		case m.Spare.NeedsMove:
+			answer = "yes, after " + api.Printable(scan.MoveCommand(m.Path))
 		case m.Spare.Blocked != "":
 			answer = "no: " + m.Spare.Blocked
 		case m.Spare.Automatic && !m.Paused:

@@ -26,13 +26,16 @@ func TestStatusShowsTheMounts(t *testing.T) {
 
 func TestStatusShowsSpareSpaceAndLayouts(t *testing.T) {
 	a := startAgent(t)
-	a.status.Mounts = []api.Mount{{Path: "/tight", Spare: &api.Spare{Blocked: "ext4 cannot shrink"}}}
+	a.status.Mounts = []api.Mount{{Path: "/tight", Spare: &api.Spare{Blocked: "it has a cache"}}}
 	if o := a.run("status"); strings.Contains(o.out, "SPARE") || strings.Contains(o.out, "striped") {
 		t.Errorf("nothing is spare or striped, but got %s", o.out)
 	}
 	for want, m := range map[string]api.Mount{
-		"50 GiB  4.00     no: XFS cannot shrink": {
-			Spare: &api.Spare{Bytes: 50 * api.GiB, MonthlyCost: 4, Blocked: "XFS cannot shrink"},
+		"50 GiB  4.00     no: it has a cache": {
+			Spare: &api.Spare{Bytes: 50 * api.GiB, MonthlyCost: 4, Blocked: "it has a cache"},
+		},
+		"yes, after agentctl move /hw --shrink": {
+			Spare: &api.Spare{Bytes: api.GiB, Blocked: "it was not made to shrink", NeedsMove: true},
 		},
 		"yes, with agentctl shrink": {Spare: &api.Spare{Bytes: api.GiB}},
 		"yes, the agent does so":    {Spare: &api.Spare{Bytes: api.GiB, Automatic: true}},

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -96,4 +97,18 @@ func printScan(w io.Writer, list []scan.Filesystem) {
 		}
 		fmt.Fprintln(w, api.Printable(line))
 	}
+	printOffers(w, list)
+}
+
+// printOffers names the commands that give spare space back.
+func printOffers(w io.Writer, list []scan.Filesystem) {
+	list = slices.DeleteFunc(slices.Clone(list), func(f scan.Filesystem) bool { return f.Spare == nil || f.Spare.Command == "" })
+	if len(list) == 0 {
+		return
+	}
+	fmt.Fprintln(w)
+	for _, f := range list {
+		fmt.Fprintln(w, api.Printable(fmt.Sprintf("%s could save up to $%.2f a month: %s", f.Path, f.Spare.MonthlyCost, f.Spare.Command)))
+	}
+	fmt.Fprintln(w, "For a new mount that gives space back: agentctl init PATH --shrink")
 }

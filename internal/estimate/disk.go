@@ -45,6 +45,8 @@ type Disk struct {
 	// NearFull is how often use passed 90% of today's size.
 	NearFull int `json:"times_near_full"`
 	Way      Way `json:"way"`
+	// Shrinks means that shrinking would save more than that way does.
+	Shrinks bool `json:"shrinks"`
 	// FirstGiB is the size that it starts with in that way.
 	FirstGiB int64 `json:"first_gib"`
 	// MaxSize is set if the setting must be raised to that.
@@ -62,6 +64,11 @@ func (d Disk) Steps() string {
 	steps := string(d.Way)
 	if d.Way == NewMount {
 		steps += " of " + api.Size(d.FirstGiB*api.GiB).String()
+	}
+	if d.Shrinks && d.Way == NewMount {
+		steps += ", --shrink"
+	} else if d.Shrinks {
+		steps += ", or move --shrink"
 	}
 	if d.MaxSize > 0 {
 		steps += ", max_size " + d.MaxSize.String()
@@ -100,8 +107,8 @@ func estimateDisk(in input.Disk, m settings.Mount, period float64) Disk {
 		d.Way, d.FirstGiB, d.settings, d.Growing, d.Shrinking = NewMount, firstGiB, fresh, monthly(grown), monthly(grown)
 	}
 	fresh.Shrink = true
-	if _, shrunk := d.play(firstGiB, fresh); saves(shrunk) {
-		d.Shrinking = min(d.Shrinking, monthly(shrunk))
+	if _, shrunk := d.play(firstGiB, fresh); saves(shrunk) && monthly(shrunk) < d.Shrinking {
+		d.Shrinks, d.Shrinking = true, monthly(shrunk)
 	}
 	return d
 }

@@ -48,8 +48,10 @@ func (e Estimate) Basis() []string {
 		"Dollars are a month's, at the list price of " + e.VolumeType + " in us-east-1.",
 		"A disk is charged for the part of the period that it has readings of.",
 		"Every disk is taken to be on EBS. Metrics do not show instance store, which is free.",
-		"Adopting keeps a disk as it is, and grows it before it fills. A new mount starts small: copy the data, or make it at the next launch.",
-		"Shrinking needs a new mount on btrfs. The root is never counted as made smaller.",
+		"Adopting keeps a disk as it is, and grows it before it fills. A new mount starts small.",
+		"For the saving with shrinking, run agentctl move PATH --shrink on a disk that you have, and then delete its old volume.",
+		"For new machines, use agentctl init PATH --shrink. XFS, ext4 and btrfs can all shrink.",
+		"The root cannot be moved, and is never counted as made smaller.",
 	}
 }
 

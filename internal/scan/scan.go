@@ -66,7 +66,15 @@ type Filesystem struct {
 type Spare struct {
 	Bytes       api.Size `json:"bytes"`
 	MonthlyCost float64  `json:"monthly_cost_usd"`
+	// Command gives it back. It is empty if none can, if the agent does so by itself, or if little is spare.
+	Command string `json:"command,omitempty"`
 }
+
+// worthOffering is the share of a filesystem's cost that must be spare for a command to be named.
+const worthOffering = 0.1
+
+// MoveCommand moves a mount to one that can shrink.
+func MoveCommand(path string) string { return "agentctl move " + quote(path) + " --shrink" }
 
 // Node is what a scan looks at. Watched and Attached are nil where the agent has not told them.
 type Node struct {
@@ -125,7 +133,34 @@ func (n Node) describe(ctx context.Context, m lvm.Mount) Filesystem {
 	default:
 		f.Growth, f.Command = Possible, "agentctl adopt "+quote(m.Path)
 	}
+	if f.Spare != nil && f.Spare.MonthlyCost >= worthOffering**f.MonthlyCost && f.Growth != Refused {
+		if watched < 0 {
+			f.Spare.Command = offerUnwatched(m)
+		} else {
+			f.Spare.Command = offerWatched(n.Watched[watched])
+		}
+	}
 	return f
+}
+
+// offerUnwatched names no command for the root or a boot partition, which cannot be moved.
+func offerUnwatched(m lvm.Mount) string {
+	if m.Path == "/" || m.OnRoot || m.Balloon || strings.HasPrefix(m.Path+"/", "/boot/") {
+		return ""
+	}
+	return MoveCommand(m.Path)
+}
+
+// offerWatched goes by the agent, which knows the mount's settings and whose its volumes are.
+func offerWatched(w api.Mount) string {
+	switch s := w.Spare; {
+	case s == nil || s.Bytes == 0:
+	case s.NeedsMove:
+		return MoveCommand(w.Path)
+	case s.Blocked == "" && (!s.Automatic || w.Paused):
+		return "agentctl shrink " + quote(w.Path) + " --to SIZE"
+	}
+	return ""
 }
 
 func (n Node) group(ctx context.Context, m lvm.Mount) (lvm.Group, error) {
@@ -194,7 +229,7 @@ func (n Node) price(f *Filesystem, m lvm.Mount, g lvm.Group) {
 	s, _, _ := new(settings.Settings).With(m.Path, nil, settings.Facts{Kubelet: n.Block.HostsKubelet(m)}) // the defaults are valid
 	now := trend.Situation{Size: int64(f.Usage.Size), Used: int64(f.Usage.Used), Burst: ebs.DefaultSpec().Speed(0), Lead: trend.Lead(nil)}
 	spare := min(bytes, max(0, now.Size+unused-plan.ForShrinking(s).Least(now))) / api.GiB * api.GiB
-	f.MonthlyCost, f.Spare = new(cost*share(m.Size+unused)), &Spare{api.Size(spare), spaceCost * share(spare)}
+	f.MonthlyCost, f.Spare = new(cost*share(m.Size+unused)), &Spare{Bytes: api.Size(spare), MonthlyCost: spaceCost * share(spare)}
 }
 
 func explain(err error) (Growth, string) {

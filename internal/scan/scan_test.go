@@ -61,6 +61,29 @@ func TestWithoutTheAgentAVolumeIsPricedAsGP3(t *testing.T) {
 	}
 }
 
+func TestSpareSpaceIsOfferedOnlyWhereItCanBeGivenBack(t *testing.T) {
+	for _, c := range []struct {
+		path, want string
+		watched    *api.Spare
+	}{
+		{"/my data", "agentctl move '/my data' --shrink", nil},
+		{"/", "", nil},
+		{"/boot", "", nil},
+		{"/data", "agentctl move /data --shrink", &api.Spare{Bytes: api.TiB, Blocked: "it was not made to shrink", NeedsMove: true}},
+		{"/data", "agentctl shrink /data --to SIZE", &api.Spare{Bytes: api.TiB}},
+		{"/data", "", &api.Spare{Bytes: api.TiB, Automatic: true}},
+		{"/data", "", &api.Spare{Bytes: api.TiB, Blocked: "it has a cache"}},
+	} {
+		n := Node{Block: oneDisk{path: c.path, serial: "vol0abc"}}
+		if c.watched != nil {
+			n.Watched = []api.Mount{{Path: c.path, Spare: c.watched}}
+		}
+		if got := only(t, n).Spare.Command; got != c.want {
+			t.Errorf("%s, %+v: got %q, want %q", c.path, c.watched, got, c.want)
+		}
+	}
+}
+
 func TestProvisionedIOPSAreNoPartOfWhatSpareSpaceCosts(t *testing.T) {
 	io2 := api.Attached{Disk: "/dev/nvme1n1", Volume: api.Volume{ID: "vol-0abc", Type: "io2", GiB: 2048, MonthlyCost: 256 + 650}}
 	f := only(t, Node{Block: oneDisk{path: "/data", serial: "vol0abc"}, Attached: []api.Attached{io2}})

@@ -15,11 +15,11 @@ const (
 	lowFor = 30 * time.Minute
 )
 
-// lay gives the mount its first disks. Most are plain XFS; the rest shrink, are striped or use instance store.
+// lay gives the mount its first disks. Most are ordinary XFS; the rest shrink, are striped or use instance store.
 func (n *node) lay(i int) {
 	switch m := n.mount; {
 	case i%8 == 2:
-		m.Filesystem, n.shrinks = "btrfs", true
+		n.shrinks = true
 	case i%8 == 6:
 		m.Filesystem = "btrfs"
 	case i%8 == 5:
@@ -67,8 +67,8 @@ func (n *node) spareGiB() int {
 func (n *node) noteSpare() {
 	const step = 5 // GiB, so that the state seldom changes
 	spare := api.Spare{Bytes: api.Size(n.spareGiB()/step*step) * api.GiB, Automatic: n.shrinks}
-	if n.mount.Filesystem != "btrfs" {
-		spare.Blocked = "XFS cannot shrink while it is mounted"
+	if m := n.mount; m.Filesystem != "btrfs" && !n.shrinks {
+		spare.Blocked, spare.NeedsMove = "it was not made to shrink", m.Stripes == 0 && m.InstanceStore == nil
 	}
 	if n.mount.Spare == nil || *n.mount.Spare != spare {
 		n.mount.Spare, n.changes = &spare, n.changes+1
@@ -93,7 +93,7 @@ func (n *node) ebb() {
 		e.Volumes, n.size = append(e.Volumes, v.ID), n.size-float64(v.GiB)*api.GiB
 	}
 	e.Steps = []api.Step{
-		{Name: "filesystem", Seconds: 10 + 20*n.Float64()}, {Name: "lvreduce", Seconds: 0.2},
+		{Name: "filesystem", Seconds: 2}, {Name: "pvmove", Seconds: 10 + 20*n.Float64()},
 		{Name: "vgreduce", Seconds: 0.2}, {Name: "delete", Seconds: 4},
 	}
 	for _, s := range e.Steps {

@@ -110,7 +110,7 @@ func (n *node) advance(to time.Time) {
 		n.spell, n.rate = to.Add(time.Duration(5+n.IntN(40))*time.Minute), n.pace*n.Float64()*float64(n.IntN(3))
 		if n.IntN(6) == 0 {
 			n.used *= 0.7 + 0.3*n.Float64()
-		} else if n.mount.Filesystem == "btrfs" && n.IntN(12) == 0 { // a job ends, and deletes what it wrote
+		} else if (n.shrinks || n.mount.Filesystem == "btrfs") && n.IntN(12) == 0 { // a job ends, and deletes what it wrote
 			n.used *= 0.3
 		}
 	}

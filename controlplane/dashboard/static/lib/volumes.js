@@ -15,7 +15,8 @@ export const layout = ({ stripes, instance_store: local }) => [stripes && count(
 export function spareFigure({ spare }) {
   if (!spare) return figure("Spare", none, "not known");
   if (!spare.bytes) return figure("Spare", "None", spare.automatic ? "shrinks by itself" : "nothing to give back");
-  return figure("Spare", bytes(spare.bytes), `${money(spare.monthly_cost_usd)} a month · ${spare.blocked ? "cannot shrink" : spare.automatic ? "shrinks by itself" : "can shrink"}`);
+  const blocked = spare.needs_move ? "needs a move" : "cannot shrink";
+  return figure("Spare", bytes(spare.bytes), `${money(spare.monthly_cost_usd)} a month · ${spare.blocked ? blocked : spare.automatic ? "shrinks by itself" : "can shrink"}`);
 }
 
 /** @type {Column<Row>[]} */
@@ -55,8 +56,12 @@ function storeNote({ instance_store: local }) {
 }
 
 /** The server has no way to shrink a mount, so this says who can. @param {Mount} mount */
-function spareNote({ spare, paused }) {
+function spareNote({ path, spare, paused }) {
   if (!spare?.bytes) return null;
+  if (spare.needs_move) {
+    const word = /^[\w/.+@:-]+$/.test(path) ? path : "PATH"; // the command may be pasted into a root shell
+    return ["To give the spare space back, run ", h("code", null, `agentctl move ${word} --shrink`), " on the node. Make new mounts with ", h("code", null, "agentctl init PATH --shrink"), "."];
+  }
   if (spare.blocked) return sentence(`the spare space cannot be given back: ${spare.blocked}`);
   return spare.automatic && !paused ? "The agent gives spare space back once use has stayed low." : ["To give the spare space back, run ", h("code", null, "agentctl shrink"), " on the node."];
 }

@@ -74,12 +74,12 @@ function figures(f) {
 }
 
 /** @param {Fleet} fleet */
-function spare({ spare_bytes: size, spare_monthly_cost_usd: cost, shrinkable_monthly_cost_usd: shrinkable, shrinks, shrunk_bytes: shrunk }) {
+function spare({ spare_bytes: size, spare_monthly_cost_usd: cost, shrinkable_monthly_cost_usd: shrinkable, movable_monthly_cost_usd: movable, shrinks, shrunk_bytes: shrunk }) {
   return card("Spare space", size > 0 && h("a", { href: nodesLink({ sort: "spare" }) }, "All by spare space"),
     h("dl.figures.last", null,
       figure("Paid for, and not needed", bytes(size), `${money(cost)} a month`),
-      figure("Can be given back", money(shrinkable, cost), "a month, on btrfs"),
-      figure("Cannot be given back", money(Math.max(0, cost - shrinkable), cost), "a month, as on XFS and ext4"),
+      figure("Can be given back", money(shrinkable, cost), "a month, on mounts that shrink"),
+      figure("Needs a move first", money(movable, cost), ["a month, with ", h("code", null, "agentctl move")]),
       figure("Given back", bytes(shrunk), `by ${count(shrinks, "shrink")} in ${shortSpanName()}`)));
 }
 
