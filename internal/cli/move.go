@@ -120,7 +120,7 @@ func confirmUnlessInterrupted(c *cli.Context) bool {
 	select {
 	case yes := <-answer:
 		return yes
-	case <-c.Context.Done():
+	case <-c.Done():
 		return false
 	}
 }

@@ -57,7 +57,7 @@ func (c *copying) run(ctx context.Context, req Request) (Result, error) {
 		} else if switched && err != nil { // fstab may not be on disk, so the new mount must take no writes yet
 			return Result{}, fmt.Errorf("%w: run this again", err)
 		} else if switched {
-			return c.finish(ctx, c.record, stopped, &old)
+			return c.finish(ctx, c.record, func(r *Result) { r.Stopped, r.Restart = time.Since(stopped).Seconds(), leftBehind(old, c.survey) })
 		} else if failure := c.source(c.record).unbar(); failure != nil || !errors.Is(err, errInUse) {
 			return Result{}, errors.Join(err, failure)
 		} else if req.Wait > 0 && time.Since(began) > req.Wait {
@@ -165,12 +165,13 @@ func (c *copying) awaitUsers(ctx context.Context, began time.Time, limit time.Du
 			return err
 		}
 		work, err := c.agentsWork(ctx)
-		users := append(use.users, work...)
-		if err != nil || len(users) == 0 {
+		users := slices.Concat(use.users, work)
+		switch {
+		case err != nil || len(users) == 0:
 			return err
-		} else if limit > 0 && time.Since(began) > limit {
+		case limit > 0 && time.Since(began) > limit:
 			return fmt.Errorf("%s is still in use after %s: %s", c.Path, limit, list(users, "; "))
-		} else if !slices.Equal(users, shown) && time.Since(told) > 10*lookEvery {
+		case !slices.Equal(users, shown) && time.Since(told) > 10*lookEvery:
 			shown, told = users, time.Now()
 			c.Report.Step(fmt.Sprintf("Ready to switch. Stop or unmount what uses %s, and the move goes on:\n  %s", c.Path, list(users, "\n  ")))
 		}

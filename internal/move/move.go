@@ -80,7 +80,7 @@ type Result struct {
 	Switched bool `json:"switched"`
 	// Stopped is for how long the data could not be used: from when its last user was seen gone until the new mount was there.
 	Stopped float64 `json:"stopped_seconds,omitempty"`
-	// Restart are processes whose mount namespaces do not see the new mount.
+	// Restart are processes that do not see the new mount.
 	Restart []string `json:"restart,omitempty"`
 	Plan    *Plan    `json:"plan,omitempty"`
 }
@@ -151,7 +151,7 @@ func (m *Mover) Run(ctx context.Context, req Request) (Result, error) {
 		return Result{}, err
 	} else if switched {
 		m.Report.Step("The switch was made before; finishing it")
-		return m.finish(ctx, r, time.Time{}, nil)
+		return m.finish(ctx, r, func(*Result) {})
 	}
 	rsync, err := tree.FindRsync(ctx)
 	if err != nil {
@@ -217,8 +217,8 @@ func (m *Mover) isStaged(ctx context.Context) (bool, error) {
 	return slices.ContainsFunc(status.Mounts, func(w api.Mount) bool { return w.Path == m.Staging }), err
 }
 
-// finish is all that follows the commit. stopped and old are known only to the run that made it.
-func (m *Mover) finish(ctx context.Context, r *record, stopped time.Time, old *place) (Result, error) {
+// finish is all that follows the commit. mounted adds what only the run that made it knows.
+func (m *Mover) finish(ctx context.Context, r *record, mounted func(*Result)) (Result, error) {
 	ctx, result := context.WithoutCancel(ctx), Result{Changed: true, Switched: true, Plan: &r.Plan}
 	err := m.source(r).vacate()
 	if err == nil {
@@ -228,8 +228,7 @@ func (m *Mover) finish(ctx context.Context, r *record, stopped time.Time, old *p
 		return Result{}, fmt.Errorf("%w. The data is safe on the new volumes, but not mounted at %s yet: run this again", err, m.Path)
 	}
 	lines := []string{fmt.Sprintf("%s is now a Highwater mount of %s.", m.Path, r.Plan.Filesystem)}
-	if old != nil {
-		result.Stopped, result.Restart = time.Since(stopped).Seconds(), leftBehind(*old)
+	if mounted(&result); result.Stopped > 0 {
 		lines[0] += fmt.Sprintf(" Its users had to stop for %.1f s.", result.Stopped)
 	}
 	m.Report.Step(m.Path + " is on the new mount: start its users again")
@@ -240,7 +239,7 @@ func (m *Mover) finish(ctx context.Context, r *record, stopped time.Time, old *p
 		return Result{}, fmt.Errorf("%w. %s is on the new mount, and can be used; run this again to finish", err, m.Path)
 	}
 	if len(result.Restart) > 0 {
-		lines = append(lines, "If they use it, restart these, whose mount namespaces do not see the new mount and cannot write there: "+
+		lines = append(lines, "If they use it, restart these, which do not see the new mount and cannot write there: "+
 			strings.Join(result.Restart, ", ")+".")
 	}
 	lines = append(lines, r.Plan.Lifetime(), r.Plan.Backups, fmt.Sprintf(

@@ -141,7 +141,7 @@ func (f folder) bar() (string, error) {
 }
 
 func (f folder) unbar() error {
-	if f.isAt(f.aside) {
+	if info, err := os.Lstat(f.path); err == nil && info.Mode().IsRegular() && f.isAt(f.aside) {
 		if err := cmp.Or(f.host.Protect(false), f.exchange(f.aside), syncDir(filepath.Dir(f.path))); err != nil {
 			return err
 		}

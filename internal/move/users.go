@@ -194,8 +194,13 @@ func describe(pid int) string {
 	return text + ")"
 }
 
-// leftBehind names the namespaces that could see the old data, and that the new mount has not reached.
-func leftBehind(old place) (names []string) {
+// leftBehind names the readers that came during the stop, and the namespaces with the old data that the new mount has not reached.
+func leftBehind(old place, s *tree.Survey) (names []string) {
+	for _, pid := range processes() {
+		if old.openedBy(pid, s, map[uint64]bool{}) != "" {
+			names = append(names, describe(pid))
+		}
+	}
 	now, err := locate(old.path)
 	for pid, table := range otherNamespaces() {
 		saw := slices.ContainsFunc(table, func(m *mountinfo.Info) bool { return old.sameFilesystem(m) && within(old.root, m.Root) })
@@ -206,5 +211,5 @@ func leftBehind(old place) (names []string) {
 		}
 	}
 	slices.Sort(names)
-	return names
+	return slices.Compact(names)
 }

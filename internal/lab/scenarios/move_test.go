@@ -92,7 +92,8 @@ func TestMoveAVolume(t *testing.T) {
 	n.Sh(user)
 	n.startMove("/data")
 	n.awaitMoveSays("Copying")
-	n.Sh(`until [ -e "$1/big10" ]; do sleep 0.1; done; systemctl kill --signal KILL move; while systemctl -q is-active move; do sleep 0.1; done`,
+	n.Sh(`until [ -e "$1/big10" ]; do sleep 0.1; done; systemctl kill --signal KILL move
+		while systemctl -q is-active move; do sleep 0.1; done`,
 		api.Staging("/data"))
 
 	n.startMove("/data")

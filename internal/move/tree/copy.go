@@ -37,7 +37,8 @@ func FindRsync(ctx context.Context) (Rsync, error) {
 		return Rsync{}, errors.New("rsync, which does the copying, is not installed: install the package rsync")
 	} else if err != nil {
 		return Rsync{}, fmt.Errorf("rsync --help: %w", err)
-	} else if regexp.MustCompile(`version (2\.|3\.0\.|3\.1\.[012]\b)|no\s+(ACLs|xattrs|hardlinks)`).Match(help) {
+	}
+	if regexp.MustCompile(`version (2\.|3\.0\.|3\.1\.[012]\b)|no\s+(ACLs|xattrs|hardlinks)`).Match(help) {
 		return Rsync{}, errors.New("this rsync would lose times, ACLs or attributes: install rsync 3.1.3 or later from your distribution")
 	}
 	return Rsync{noAtime: bytes.Contains(help, []byte("--open-noatime"))}, nil

@@ -106,29 +106,29 @@ func TestATerabyteOfHolesIsNeitherCountedNorReadNorWritten(t *testing.T) {
 }
 
 func TestEveryDifferenceIsFoundAndMended(t *testing.T) {
-	relink := func(p *pair) error { // the same bytes, mode and time, in a file of its own
+	relink := func(p *pair) { // the same bytes, mode and time, in a file of its own
 		was, _ := os.Stat(p.at("a"))
 		dir, _ := os.Stat(p.at("dir"))
 		p.must(os.Remove(p.at("dir/linked")))
 		p.must(os.WriteFile(p.at("dir/linked"), []byte("text"), 0o640))
 		p.must(os.Chtimes(p.at("dir"), time.Time{}, dir.ModTime()))
-		return os.Chtimes(p.at("dir/linked"), time.Time{}, was.ModTime())
+		p.must(os.Chtimes(p.at("dir/linked"), time.Time{}, was.ModTime()))
 	}
-	for name, change := range map[string]func(*pair) error{
-		"content":         func(p *pair) error { p.overwrite(p.at("a"), 1, "E"); return nil },
-		"content, copy's": func(p *pair) error { p.overwrite(filepath.Join(p.to, "b"), 1, "E"); return nil },
-		"content, a hole": func(p *pair) error { p.overwrite(p.at(sparseName), 1<<30, "E"); return nil },
-		"content, stray":  func(p *pair) error { p.overwrite(filepath.Join(p.to, sparseName), 1<<30, "E"); return nil },
-		"mode":            func(p *pair) error { return os.Chmod(p.at("dir"), 0o700) },
-		"time":            func(p *pair) error { return os.Chtimes(p.at("b"), time.Time{}, time.Unix(1e9, 1)) },
-		"attributes":      func(p *pair) error { return unix.Removexattr(p.at("b"), "user.note") },
+	for name, change := range map[string]func(*pair){
+		"content":         func(p *pair) { p.overwrite(p.at("a"), 1, "E") },
+		"content, copy's": func(p *pair) { p.overwrite(filepath.Join(p.to, "b"), 1, "E") },
+		"content, a hole": func(p *pair) { p.overwrite(p.at(sparseName), 1<<30, "E") },
+		"content, stray":  func(p *pair) { p.overwrite(filepath.Join(p.to, sparseName), 1<<30, "E") },
+		"mode":            func(p *pair) { p.must(os.Chmod(p.at("dir"), 0o700)) },
+		"time":            func(p *pair) { p.must(os.Chtimes(p.at("b"), time.Time{}, time.Unix(1e9, 1))) },
+		"attributes":      func(p *pair) { p.must(unix.Removexattr(p.at("b"), "user.note")) },
 		"hard links":      relink,
-		"time, deletion":  func(p *pair) error { return os.RemoveAll(p.at("dir")) },
-		"time, new kind": func(p *pair) error {
+		"time, deletion":  func(p *pair) { p.must(os.RemoveAll(p.at("dir"))) },
+		"time, new kind": func(p *pair) {
 			p.must(os.Rename(p.at("dir"), p.at("other")))
 			p.must(os.Remove(p.at("b")))
 			p.must(os.Rename(p.at("other"), p.at("b")))
-			return os.Symlink("b", p.at("dir"))
+			p.must(os.Symlink("b", p.at("dir")))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -138,7 +138,7 @@ func TestEveryDifferenceIsFoundAndMended(t *testing.T) {
 				t.Fatalf("%d proofs", len(p.proofs))
 			}
 			before := p.survey()
-			p.must(change(p))
+			change(p)
 			if what, _, _ := strings.Cut(name, ","); !strings.Contains(p.verify().First, what) {
 				t.Errorf("no difference in %s is found", what)
 			}
