@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -29,6 +31,7 @@ type BalloonFiles struct{ Folders *Folders }
 
 // Extents is where the balloon lies, and sealed that it is immutable. Both can be read while the filesystem is frozen.
 func (b BalloonFiles) Extents(m Mount) (extents Extents, sealed bool, err error) {
+	sealed = true
 	err = b.withFile(m, unix.O_RDONLY, func(_, f *os.File) error {
 		a, err := attributesOf(f)
 		if sealed = a.Flags&immutable != 0; err == nil {
@@ -36,16 +39,16 @@ func (b BalloonFiles) Extents(m Mount) (extents Extents, sealed bool, err error)
 		}
 		return err
 	})
-	if missing, ok := errors.AsType[*fs.PathError](err); ok && missing.Path == balloonName && errors.Is(err, fs.ErrNotExist) {
-		return nil, true, nil
-	}
 	return extents, sealed, err
 }
 
+// withFile does nothing if there is no balloon.
 func (b BalloonFiles) withFile(m Mount, flags int, do func(top, balloon *os.File) error) error {
 	return b.Folders.withTop(m, func(top *os.File) error {
 		f, err := openAt(int(top.Fd()), balloonName, flags)
-		if err != nil {
+		if errors.Is(err, fs.ErrNotExist) && flags&unix.O_CREAT == 0 {
+			return nil
+		} else if err != nil {
 			return err
 		}
 		defer f.Close()
@@ -54,7 +57,7 @@ func (b BalloonFiles) withFile(m Mount, flags int, do func(top, balloon *os.File
 }
 
 // change lifts the seal, which Seal puts back. xfs_fsr leaves the file alone even meanwhile.
-func (b BalloonFiles) change(m Mount, do func(f *os.File, offsets Ranges) error) error {
+func (b BalloonFiles) change(m Mount, do func(top, f *os.File, offsets Ranges) error) error {
 	return b.withFile(m, unix.O_RDONLY|unix.O_CREAT, func(top, f *os.File) error {
 		err := changeAttributes(f, func(a *attributes) {
 			if a.Flags &^= immutable; m.Filesystem == "xfs" {
@@ -73,13 +76,16 @@ func (b BalloonFiles) change(m Mount, do func(f *os.File, offsets Ranges) error)
 			return err
 		}
 		defer writable.Close()
-		return do(writable, extents.Offsets(extents.Blocks()))
+		return do(top, writable, extents.Offsets(extents.Blocks()))
 	})
 }
 
 // Allocate adds free space to the balloon: at its end, while a file can be that long.
 func (b BalloonFiles) Allocate(m Mount, size int64) error {
-	return b.change(m, func(f *os.File, offsets Ranges) error {
+	if err := checkJournalMode(m); err != nil {
+		return err
+	}
+	return b.change(m, func(_, f *os.File, offsets Ranges) error {
 		place := Ranges{{offsets.End(), offsets.End() + size}}
 		if m.Filesystem == "ext4" && place.End() > ext4LargestFile {
 			if place = First(size, Ranges{{0, ext4LargestFile}}.Minus(offsets)); place.Size() < size {
@@ -90,12 +96,27 @@ func (b BalloonFiles) Allocate(m Mount, size int64) error {
 	})
 }
 
+// checkJournalMode refuses the one mode in which replaying the log writes to blocks that were freed since. mountinfo would
+// not show it if it is the filesystem's default.
+func checkJournalMode(m Mount) error {
+	if m.Filesystem != "ext4" {
+		return nil
+	}
+	options, err := os.ReadFile("/proc/fs/ext4/" + kernelName(m.Device()) + "/options")
+	if slices.Contains(strings.Fields(string(options)), "data=journal") {
+		return &Refusal{"with data=journal, a crash after a shrink could leave " + m.Path + " unable to mount", "mount it with data=ordered"}
+	}
+	return err
+}
+
 // Free gives parts of the balloon back, by their offsets in it. Its end goes first: a full XFS can cut a file, but punch no hole.
 func (b BalloonFiles) Free(m Mount, parts Ranges) error {
-	return b.change(m, func(f *os.File, offsets Ranges) error {
+	return b.change(m, func(top, f *os.File, offsets Ranges) error {
 		end := offsets.Minus(parts).End()
 		if err := f.Truncate(end); err != nil {
 			return err
+		} else if end == 0 {
+			return unix.Unlinkat(int(top.Fd()), balloonName, 0)
 		}
 		return fallocate(f, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, parts.Within(Range{0, end}))
 	})
@@ -150,6 +171,9 @@ func extentsOf(f *os.File) (extents Extents, err error) {
 // FreeSpace lists the filesystem's free blocks in a stretch of its device. It is only a forecast of what Allocate could get.
 func (b BalloonFiles) FreeSpace(m Mount, in Range) (Ranges, error) {
 	const header, record, low, high, special, ownerFree, last = 192, 64, 64, 128, 0x10, 1, 0x20
+	if err := checkJournalMode(m); err != nil {
+		return nil, err
+	}
 	var free []Range
 	err := b.Folders.withTop(m, func(top *os.File) error {
 		var st unix.Stat_t

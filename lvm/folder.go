@@ -35,8 +35,9 @@ type Folders struct {
 
 // Format is Node.Format for a filesystem that can shrink.
 func (f *Folders) Format(ctx context.Context, m Mount, lv LV, maxSize int64) error {
-	// Each place where the filesystem keeps tables stays mapped, and costs two segments. Reverse maps would reserve 2% more.
-	args := []string{"-m", "rmapbt=0"}
+	// Each place where the filesystem keeps tables stays mapped, and costs two segments. Reverse maps would reserve 2% more,
+	// and the quota would count each copy of a shared block.
+	args := []string{"-m", "rmapbt=0,reflink=0"}
 	if m.Filesystem == "ext4" {
 		args = []string{"-G", "256", "-I", "256", "-O", "project,quota"}
 	}
@@ -184,11 +185,20 @@ func freeBytes(top *os.File) (int64, error) {
 }
 
 // Room is what the users' folder has. Shown is the size that df gives it, or zero for that of the whole filesystem.
-type Room struct{ Used, Free, Shown int64 }
+type Room struct {
+	Used, Free, Shown int64
+	// Orphans means that a repair has left files beside the folder.
+	Orphans bool
+}
 
 // Room also works while the filesystem is frozen.
 func (f *Folders) Room(m Mount) (r Room, err error) {
 	err = f.withTop(m, func(top *os.File) error {
+		if found, err := openAt(int(top.Fd()), "lost+found", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOATIME); err == nil {
+			names, _ := found.Readdirnames(1)
+			r.Orphans = len(names) > 0
+			found.Close()
+		}
 		const attempts, near = 10, 1 << 20
 		for i, last := 0, int64(-2*near); i < attempts; i, last = i+1, r.Used { // until no large write comes between two readings
 			quota, err := projectQuota(m, filesProject)

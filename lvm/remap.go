@@ -44,9 +44,14 @@ func (p Mapper) rewrite(ctx context.Context, lockingDir string, m Mount, g Group
 		return err
 	}
 	defer unlock(lock)
-	// A command holds that lock too, and so keeps it if the agent dies. It takes its own locks where they bar nobody.
-	file := filepath.Join(p.Node.LockDir, m.VG+".metadata")
-	config := fmt.Sprintf("%s %s global{locking_dir=%s}", plainOutput, noBackup, strconv.Quote(filepath.Join(lockingDir, "highwater")))
+	// A command holds that lock too, and so keeps it if the agent dies. It takes its own locks where they bar nobody, and leaves
+	// the hints alone, whose lock another command may hold while it waits for ours. SELinux lets LVM write only in few places.
+	dir := filepath.Join(lockingDir, "highwater")
+	file := filepath.Join(dir, m.VG+".metadata")
+	config := fmt.Sprintf(`%s %s global{locking_dir=%s} devices{hints="none"}`, plainOutput, noBackup, strconv.Quote(dir))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
 	defer os.Remove(file)
 	if _, err := p.Node.execute(lock, "lvm", "vgcfgbackup", "--config", config, "--yes", "--file", file, m.VG); err != nil {
 		return err
@@ -72,7 +77,8 @@ func (p Mapper) rewrite(ctx context.Context, lockingDir string, m Mount, g Group
 	if g.sequence = int(group.number("seqno")); g.changedSinceReport() {
 		return errors.New("a command that takes no lock has changed its volume group meanwhile")
 	}
-	_, err = p.Node.execute(lock, "lvm", "vgcfgrestore", "--config", config, "--yes", "--file", file, m.VG)
+	// Without --force it refuses a group with a thin pool, whose metadata could be out of date. This is not.
+	_, err = p.Node.execute(lock, "lvm", "vgcfgrestore", "--config", config, "--yes", "--force", "--file", file, m.VG)
 	return err
 }
 

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -89,17 +90,18 @@ func (n *Node) runWatched(ctx context.Context, scope string, watch func(waiting 
 		_, err := n.executeAndTell(lock, func(p *os.Process) { pid.Store(int64(p.Pid)) }, argv...)
 		return err
 	})
-	for {
-		select {
-		case <-tool.done:
-			return tool.err
-		case <-time.After(watchEvery):
-			// The kernel's function is the first from Linux 5.7, and one of the others before.
-			function, _ := os.ReadFile(fmt.Sprintf("/proc/%d/wchan", pid.Load()))
-			waits := []string{"percpu_rwsem_wait", "__percpu_down_read", "__sb_start_write", "call_rwsem_down_read_failed"}
-			watch(slices.Contains(waits, string(function)))
-		}
-	}
+	return tool.watch(&pid, watch)
+}
+
+// WatchForFreeze calls watch again and again with whether write, which makes system calls, waits for a frozen filesystem.
+func WatchForFreeze(watch func(waiting bool), write func() error) error {
+	var thread atomic.Int64
+	return inBackground(func() error {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		thread.Store(int64(unix.Gettid()))
+		return write()
+	}).watch(&thread, watch)
 }
 
 func (n *Node) execute(lock *os.File, argv ...string) (output, error) {
@@ -200,4 +202,19 @@ func inBackground(do func() error) *background {
 		close(b.done)
 	}()
 	return b
+}
+
+// watch lasts until the call has ended. pid is that of the process or thread that does its work.
+func (b *background) watch(pid *atomic.Int64, tell func(frozen bool)) error {
+	for {
+		select {
+		case <-b.done:
+			return b.err
+		case <-time.After(watchEvery):
+			// The kernel's function is the first from Linux 5.7, and one of the next before. The last is for quotas.
+			function, _ := os.ReadFile(fmt.Sprintf("/proc/%d/wchan", pid.Load()))
+			waits := []string{"percpu_rwsem_wait", "__percpu_down_read", "__sb_start_write", "call_rwsem_down_read_failed", "quotactl_block"}
+			tell(slices.Contains(waits, string(function)))
+		}
+	}
 }

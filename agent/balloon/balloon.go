@@ -34,6 +34,8 @@ type Balloon struct {
 	Group lvm.Group
 	// LV is as LVM last reported it. Fill keeps it current.
 	LV lvm.LV
+	// Blind is for a filesystem that cannot be read. Every hole then counts as exposed.
+	Blind bool
 }
 
 // State is one reading of a balloon and the map under it.
@@ -58,9 +60,10 @@ func (s State) surplus() lvm.Ranges { return s.held.Minus(s.unmapped) }
 // Read changes nothing, and works while the filesystem is frozen.
 func (b *Balloon) Read() (s State, err error) {
 	loaded, err := b.Node.Unmapped(b.Mount)
+	if err == nil && !b.Blind {
+		s.extents, s.sealed, err = b.Node.Extents(b.Mount)
+	}
 	if err != nil {
-		return s, err
-	} else if s.extents, s.sealed, err = b.Node.Extents(b.Mount); err != nil {
 		return s, err
 	}
 	s.held, s.unmapped, s.Stale = s.extents.Blocks(), loaded.Plus(b.LV.Holes), !slices.Equal(loaded, b.LV.Holes)

@@ -12,7 +12,7 @@ import (
 
 const (
 	// The balloon looks through the free space that writers keep in so many steps, and gives up after maxSteps.
-	steps, maxSteps = 16, 48
+	steps, maxSteps = 32, 96
 	// largestStep keeps a cancel quick.
 	smallestStep, largestStep = 64 * api.MiB, 16 * api.GiB
 )
@@ -20,8 +20,11 @@ const (
 // ErrNoRoom means that the filesystem no longer has the free space that a shrink was to take.
 var ErrNoRoom = errors.New("the space is in use")
 
+// Borrowed is how much of the free space that writers keep a shrink takes for a moment.
+func Borrowed(free int64) int64 { return max(smallestStep, free/steps) }
+
 // Shrink unmaps free space until size bytes are mapped, as far as it can where leaving lies, which then need not be copied.
-// Writers keep all that they will have at that size, less a sixteenth. After an error or a crash, Settle undoes what is not unmapped.
+// Writers keep all that they will have at that size, less what is Borrowed. After an error or a crash, Settle undoes what is not unmapped.
 func (b *Balloon) Shrink(ctx context.Context, size int64, leaving lvm.Ranges) error {
 	holes, err := b.inflate(ctx, b.LV.Size-size, leaving)
 	if err != nil {
@@ -34,6 +37,8 @@ func (b *Balloon) Shrink(ctx context.Context, size int64, leaving lvm.Ranges) er
 		return err
 	} else if lost := holes.Minus(s.held); len(lost) > 0 {
 		return fmt.Errorf("the balloon of %s has lost %s that it had just taken", b.Mount.Path, api.Size(lost.Size()))
+	} else if ctx.Err() != nil {
+		return ctx.Err()
 	} else if err := b.Node.Remap(ctx, b.Mount, b.Group, lvm.Remapping{Unmap: holes}); err != nil {
 		return err
 	}
@@ -75,7 +80,7 @@ func (b *Balloon) inflate(ctx context.Context, want int64, leaving lvm.Ranges) (
 		held := s.surplus()
 		kept := room.Free + held.Size() - want
 		if step == 0 {
-			step = max(smallestStep, kept/steps)
+			step = Borrowed(kept)
 			if err := b.Node.Show(b.Mount, max(api.MiB, room.Used+kept-step)); err != nil {
 				return nil, err
 			}

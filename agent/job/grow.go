@@ -111,8 +111,9 @@ func (g *growth) acquire(ctx context.Context, v layout.View, job state.Job) ([]l
 func (g *growth) extend(ctx context.Context, job state.Job, disks []lvm.Disk) (layout.View, error) {
 	v, changed, err := g.Layouts.Layout().Extend(ctx, job.Target, disks)
 	if g.unfinished = err != nil && (changed || g.unfinished); err == nil {
-		g.size = v.Usage.Size
-		g.Sampler.Set(&v.Usage)
+		if g.size = v.Usage.Size; g.size > 0 { // holes are mapped even without a reading
+			g.Sampler.Set(&v.Usage)
+		}
 	}
 	return v, err
 }
@@ -140,11 +141,11 @@ func (g *growth) finish(ctx context.Context, v layout.View) (*api.Event, error) 
 	case v.Span <= job.FromSpan: // another logical volume took the space, or the maximum was lowered
 		const cause = "the space for this growth went elsewhere, or is past max_size"
 		return nil, cmp.Or(g.End(""), error(&health.Problem{Name: "not-grown", Cause: cause, Cure: "see lvs", Transient: job.Automatic()}))
-	case v.Usage.Size <= job.FromSize:
+	case v.Usage.Size <= job.FromSize && !v.Mount.Balloon: // there, df shows only what the agent has set
 		g.unfinished = true
 		return nil, layout.NotGrown("the filesystem grew to %s, but df still shows %s", api.Size(v.Span), api.Size(v.Usage.Size))
 	}
-	g.size = v.Usage.Size
+	g.size = cmp.Or(v.Usage.Size, v.Span)
 	return g.event(job), nil
 }
 

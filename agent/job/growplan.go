@@ -28,6 +28,9 @@ func PlanGrowth(e *Env, v layout.View) (state.Job, error) {
 	}
 	// The need is in usable bytes, and the filesystem's overhead grows with it.
 	target := v.Span + int64(float64(verdict.Need)*max(1, float64(v.Span)/float64(v.Usage.Size)))
+	if verdict.Trigger == trend.Inodes && v.Mount.Filesystem == "ext4" { // which has the inodes of its holes already
+		target += int64(float64(v.LV.Holes.Size()) * float64(target) / float64(v.Span))
+	}
 	return growthOf(v, target, causeOf(s, verdict)), checkRoom(e, v, target)
 }
 

@@ -29,11 +29,13 @@ func Inspect(ctx context.Context, e *Env, repair bool) {
 			}
 		}
 		if err == nil {
-			err = guardInvariant(e, v)
+			err = mapExposed(e, v)
 			e.Layouts.ReportRisks(v)
 			e.Volumes.Enlarger.ReportStalled(ctx, v.Group)
 			e.Volumes.Backups.ReportRisk(v.Group)
 			e.Report("in place", api.Warning, checkInPlace(e, v))
+		} else if m.Balloon {
+			err = inspectFailing(ctx, e, err)
 		}
 	}
 	severity := api.Critical

@@ -84,6 +84,9 @@ func (e *Env) GrowthDue() bool {
 // Survey observes the mount, and brings the record up to date with the space that has arrived.
 func (e *Env) Survey(ctx context.Context, repair bool) (layout.View, error) {
 	v, err := e.Layouts.Layout().Observe(ctx, repair)
+	if err == nil {
+		e.Layouts.NoteExposure(v)
+	}
 	if known, unknown := e.Volumes.Buyer.Known(v.Group); err == nil && unknown == nil && v.Group.IsPlain() {
 		err = e.Volumes.Enlarger.CheckAllowed(v.Group, known.Members)
 	}

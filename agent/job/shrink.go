@@ -70,6 +70,8 @@ func (s *shrink) Step(ctx context.Context) (*api.Event, error) {
 	case err == nil, ctx.Err() != nil, errors.Is(err, state.ErrJobGone):
 		s.retry.After(nil)
 		return event, err
+	case s.Record.Get().Exposed.After(s.Record.Job().Started): // which has a condition of its own
+		return nil, AbortShrink(s.Record, "space in use is not mapped")
 	case errors.Is(err, errSpaceNeeded) || errors.Is(err, balloon.ErrNoRoom) || s.Sampler.Triggered():
 		return nil, AbortShrink(s.Record, SpaceNeeded)
 	}
@@ -89,10 +91,11 @@ func (s *shrink) step(ctx context.Context) (*api.Event, error) {
 		return nil, err
 	}
 	if vg := s.Record.Get().VG; s.Layouts.Shrinker.Busy(vg) {
-		if g, err := s.Layouts.Group(ctx, vg, true); err == nil && g.Moving != "" && g.Moved >= 10 {
+		g, err := s.Layouts.Group(ctx, vg, true)
+		if err == nil && g.Moving != "" && g.Moved >= 10 {
 			s.Progress.Say(fmt.Sprintf("Moving the data off %s: %d%%", g.Moving, int(g.Moved/10)*10))
 		}
-		return nil, layout.ErrBusy
+		return nil, cmp.Or(s.Layouts.Shrinker.CheckDuringMove(g), layout.ErrBusy)
 	}
 	v, err := s.Survey(ctx, true)
 	switch {
@@ -135,7 +138,7 @@ func (s *shrink) attachSmaller(ctx context.Context, v layout.View, job state.Job
 // outgrown says whether a trigger would fire at once at this size.
 func (s *shrink) outgrown(v layout.View, size int64) bool {
 	job := s.Record.Job()
-	return size+v.Slack()-max(0, job.FromSpan-job.FromSize) < leastSize(s.Env, *cmp.Or(s.Sampler.Usage(), &v.Usage))
+	return size+v.Slack() < leastVolume(s.Env, *cmp.Or(s.Sampler.Usage(), &v.Usage), job.FromSpan-job.FromSize)
 }
 
 // checkOurs goes by EC2's latest word, in case a tag was changed since the plan. The deletion checks once more.
@@ -194,10 +197,12 @@ func (s *shrink) finish(v layout.View, job state.Job) (*api.Event, error) {
 
 // Abort gives the mount all the space that is still paid for.
 func (s *shrink) Abort(ctx context.Context, why string) (*api.Event, error) {
+	start := time.Now()
+	s.Layouts.Shrinker.StopBalloon() // first, since forget ends the job even if the rest fails
 	if err := AbortShrink(s.Record, why); err != nil {
 		return nil, err
 	}
-	start, m, why := time.Now(), s.Layouts.Intended(), s.Record.Job().Aborted
+	m, why := s.Layouts.Intended(), s.Record.Job().Aborted
 	s.Progress.Begin("abort", "Calling the shrink off: %s", why)
 	g, err := s.Layouts.Group(ctx, m.VG, true)
 	if err != nil {

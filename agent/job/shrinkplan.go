@@ -28,6 +28,15 @@ func leastSize(e *Env, u lvm.Usage) int64 {
 	return plan.ForShrinking(e.Settings()).Least(e.Sampler.Situation(u))
 }
 
+// leastVolume adds what a mount with a balloon needs beyond that: its filesystem's overhead, and what a shrink borrows.
+func leastVolume(e *Env, u lvm.Usage, overhead int64) int64 {
+	least := leastSize(e, u)
+	if e.Record.Get().Balloon {
+		least += max(0, overhead) + 2*balloon.Borrowed(least-u.Used)
+	}
+	return least
+}
+
 // moveTime goes by one volume's speed, since stripes are moved one after another.
 func moveTime(e *Env, bytes int64) time.Duration {
 	return time.Duration(float64(bytes) / e.Settings().Volume.Over(ebs.DefaultSpec()).Speed(int(bytes/api.GiB)+1024) * float64(time.Second))
@@ -128,9 +137,11 @@ func planRelease(ctx context.Context, e *Env, v layout.View, choose chooser) (jo
 		forecast, err := e.Layouts.Shrinker.Forecast(ctx, v)
 		if err != nil {
 			return job, "", err
-		} else if least := forecast.Least(); r.Size < least {
-			if r, ok = choose(all, least); !ok {
+		} else if least := max(forecast.Least(), leastVolume(e, v.Usage, v.Span-v.Usage.Size)-v.Slack()); r.Size < least {
+			if r, ok = choose(all, least); !ok && least == forecast.Least() {
 				return job, "", balloon.Fragmented(e.Path, least)
+			} else if !ok {
+				return job, "", nil
 			}
 		}
 		var leaving []lvm.PV
@@ -217,7 +228,7 @@ func PlanShrink(ctx context.Context, e *Env, to api.Size, refresh func(lvm.Group
 	}
 	if int64(to) > v.Paid()-api.GiB+v.Slack() {
 		return job, fmt.Sprintf("%s has only %s, so no whole GiB is over", e.Path, api.Size(v.Paid())), nil
-	} else if least := leastSize(e, v.Usage) + v.Slack() + max(0, v.Span-v.Usage.Size); int64(to) < least {
+	} else if least := leastVolume(e, v.Usage, v.Span-v.Usage.Size) + v.Slack(); int64(to) < least {
 		const format = "with %s used, %s would grow again at once: use at least --to %dGiB"
 		return job, "", fmt.Errorf(format, api.Size(v.Usage.Used), e.Path, least/api.GiB+1)
 	} else if err := refresh(v.Group); err != nil {

@@ -77,6 +77,9 @@ func New(m *scope.Mount, node *Node, hooks Hooks) *Mount {
 // Layout picks the layout that the record names, or else that of what is mounted.
 func (m *Mount) Layout() Layout {
 	lv := logicalVolume{m.Reader, m.Shrinker}
+	if m.scope.Record.Job().Maps {
+		return mapping{lv}
+	}
 	switch m.scope.Record.Get().InstanceStore {
 	case api.StoreScratch:
 		return scratch{lv, m.Local}

@@ -48,14 +48,19 @@ func (l logicalVolume) Observe(ctx context.Context, repair bool) (v View, err er
 	} else if v.LV, v.Limit, err = r.check(v.Mount, v.Group, r.scope.Settings().MaxSize); err != nil {
 		return v, err
 	}
-	usable := v.Group.WithoutInstanceStore(v.LV)
+	return r.measure(l.withUsableSpace(v))
+}
+
+// withUsableSpace leaves in the group what the logical volume may take, and counts what its disks have gained.
+func (l logicalVolume) withUsableSpace(v View) View {
+	r, usable := l.r, v.Group.WithoutInstanceStore(v.LV)
 	for _, pv := range usable.PVs {
 		if pv.Unclaimed > 0 && pv.Fixed() == nil && r.hooks.MayTakeNewSpace(pv.Disk, usable) {
 			v.enlarged = append(v.enlarged, pv)
 		}
 	}
 	v.LV.Stripes, v.confined, v.Group = r.Stripes(usable), len(usable.PVs) < len(v.Group.PVs), usable.Claiming(v.enlarged)
-	return r.measure(v)
+	return v
 }
 
 // recordCache puts a cache of ours back on a record that was lost. Without that, no boot would mount it.
@@ -91,14 +96,21 @@ func (l logicalVolume) resume(ctx context.Context, v View, repair bool) (lvm.Mou
 	return l.r.Locate()
 }
 
-func (l logicalVolume) Extend(ctx context.Context, target int64, disks []lvm.Disk) (v View, changed bool, err error) {
+func (l logicalVolume) Extend(ctx context.Context, target int64, disks []lvm.Disk) (View, bool, error) {
+	return l.extend(ctx, l.Observe, target, disks)
+}
+
+func (l logicalVolume) extend(
+	ctx context.Context, observe func(context.Context, bool) (View, error), target int64, disks []lvm.Disk,
+) (v View, changed bool, err error) {
 	ctx = context.WithoutCancel(ctx)
 	block, progress := l.r.node.Block, &l.r.scope.Progress
 	unlock := sync.OnceFunc(l.r.node.lockGroup(l.r.scope.Record.Get().VG))
 	defer unlock()
-	if v, err = l.Observe(ctx, true); err != nil { // it may have changed while EC2 worked
+	if v, err = observe(ctx, true); err != nil { // it may have changed while EC2 worked
 		return v, false, err
 	}
+	l.r.NoteExposure(v)
 	vg := v.Group.Name
 	for _, pv := range v.enlarged {
 		if pv.Partition != nil {
@@ -120,6 +132,9 @@ func (l logicalVolume) Extend(ctx context.Context, target int64, disks []lvm.Dis
 	size := v.Reach(target)
 	if v.LV, err = fillHoles(ctx, l.r, v, size); err != nil {
 		return v, changed, err
+	} else if v.mapOnly {
+		v.Span = v.LV.Size
+		return v, true, nil
 	} else if size > v.LV.Size {
 		progress.Begin("lvextend", "Extending %s/%s to %s", vg, v.LV.Name, api.Size(size))
 		if err := block.ExtendLV(ctx, vg, v.LV.Name, size, l.placement(v)); err != nil {

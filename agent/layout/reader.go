@@ -214,6 +214,7 @@ func DescribeLimit(l lvm.Limit) string {
 
 // ReportRisks reports what does not stop a growth now, and will hurt later.
 func (r *Reader) ReportRisks(v View) {
+	reportOrphans(r, v.Mount)
 	var err error
 	if v.Group.NoNewDisks != nil {
 		err = health.Rename(v.Group.NoNewDisks, "cannot-attach", "")

@@ -29,19 +29,22 @@ func fillDevice(ctx context.Context, r *Reader, v View) (_ View, changed bool, e
 	}
 	thaw, done := r.hooks.Resizing()
 	defer done()
-	if v.Mount.Balloon { // what it has just lost is the quickest space to get
-		release := thaw
-		thaw = func() { release(); err = r.balloon(v).Settle() }
+	if mapped := v.LV.Size - v.Span - v.uncovered(); changed && mapped >= api.GiB { // which is quicker to get, and lasts meanwhile
+		thaw()
+		if err := settleBalloon(r, v); err != nil {
+			return v, true, err
+		}
 	}
 	if changed {
 		r.scope.Progress.Begin("filesystem", "Growing the %s filesystem", v.Mount.Filesystem)
-		if err := growFilesystem(ctx, r, v.Mount, thaw); err != nil {
+		grow := func(watch func(bool)) error { return r.node.Block.GrowFilesystem(ctx, v.Mount, watch) }
+		if err := reportFreezes(r, v.Mount, thaw, grow); err != nil {
 			return v, true, err
 		}
 	}
 	thaw() // a checkpoint is a write
 	changed = changed || v.LV.Size-v.Span > Tail
-	if err := cmp.Or(r.node.Block.Checkpoint(v.Mount), err); err != nil { // also if a crash came just after the growth
+	if err := cmp.Or(r.node.Block.Checkpoint(v.Mount), settleBalloon(r, v)); err != nil { // also if a crash came just after the growth
 		return v, changed, err
 	}
 	r.scope.Progress.End()
@@ -82,15 +85,16 @@ func NotGrown(format string, args ...any) error {
 	return health.Fault("not-grown", fmt.Sprintf(format, args...), cure)
 }
 
-// growFilesystem thaws a hold only once the tool waits for that, so that the space comes before writers use up what is left.
-func growFilesystem(ctx context.Context, r *Reader, m lvm.Mount, thaw func()) error {
+// reportFreezes runs a write that another program's freeze may hold up. It calls thaw, if there is one, only once the write
+// waits for that, so that the space comes before writers use up what is left.
+func reportFreezes(r *Reader, m lvm.Mount, thaw func(), write func(watch func(waiting bool)) error) error {
 	moving := func() {
 		r.node.waitingForThaw.Delete(m.Scope())
 		r.scope.Clear("frozen")
 	}
 	defer moving()
 	began, moved := time.Now(), time.Now()
-	return r.node.Block.GrowFilesystem(ctx, m, func(waiting bool) {
+	return write(func(waiting bool) {
 		if thaw != nil && (waiting || time.Since(began) > toolStarts) {
 			thaw()
 			thaw, waiting = nil, false

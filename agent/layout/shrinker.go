@@ -28,10 +28,9 @@ type Shrinker struct {
 }
 
 type backgroundStep struct {
-	name string
-	done chan struct{}
-	err  error
-	// cancel ends a step that is no command.
+	name   string
+	done   chan struct{}
+	err    error
 	cancel func()
 }
 
@@ -133,7 +132,7 @@ func (s *Shrinker) Step(ctx context.Context, v View, e Evacuation) error {
 func (s *Shrinker) freeExtents(ctx context.Context, v View, size int64, leaving []lvm.PV) error {
 	if v.Mount.Balloon {
 		s.r.scope.Progress.Begin("filesystem", "Shrinking the filesystem to %s", api.Size(size))
-		return s.start(ctx, "filesystem", func(ctx context.Context) error { return s.r.balloon(v).Shrink(ctx, size, v.LV.On(leaving)) })
+		return s.start(ctx, "balloon", func(ctx context.Context) error { return s.r.balloon(v).Shrink(ctx, size, v.LV.On(leaving)) })
 	} else if v.Span > size {
 		s.r.scope.Progress.Begin("filesystem", "Shrinking the filesystem to %s", api.Size(size))
 		return s.start(ctx, "filesystem", func(context.Context) error { return s.r.node.Block.ShrinkFilesystem(ctx, v.Mount, size) })
@@ -162,15 +161,22 @@ func (s *Shrinker) start(ctx context.Context, name string, run func(context.Cont
 	return ErrBusy
 }
 
+// StopBalloon returns once the balloon has stopped changing. Until then nothing else may touch it: a block that it is
+// about to unmap could be given back. Its step is no command, and so has no lock that a later Shrinker would see.
+func (s *Shrinker) StopBalloon() {
+	if s.last != nil && s.last.name == "balloon" {
+		s.last.cancel()
+		<-s.last.done
+	}
+}
+
 // Reset forgets the steps of a shrink that has ended.
 func (s *Shrinker) Reset() { s.last = nil }
 
 // Abort ends whatever a shrink has running, and lets its volumes take extents again.
 func (s *Shrinker) Abort(ctx context.Context, m lvm.Mount, g lvm.Group) (lvm.Group, error) {
 	block := s.r.node.Block
-	if s.last != nil {
-		s.last.cancel()
-	}
+	s.StopBalloon()
 	barred := func() []string {
 		return lvm.Devices(g.Where(func(pv lvm.PV) bool { return pv.Leaving && !pv.Missing }))
 	}

@@ -24,6 +24,8 @@ type View struct {
 	enlarged []lvm.PV
 	// confined means that the group has instance store too, which is not listed.
 	confined bool
+	// mapOnly means that the filesystem is out of order, so that only holes can be mapped, and blind that its balloon cannot be read.
+	mapOnly, blind bool
 }
 
 // uncovered is the end of the device that the filesystem has yet to grow onto.

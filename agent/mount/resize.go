@@ -19,7 +19,7 @@ func (c command) expand(ctx context.Context) (api.Result, error) {
 	if (c.cmd.By > 0) == (c.cmd.To > 0) || max(c.cmd.By, c.cmd.To) > 1<<56 {
 		return api.Result{}, errors.New("give one size above zero, with --by or with --to")
 	}
-	return c.grow(ctx, func(v layout.View) (state.Job, error) { return job.PlanExpand(c.env, v, c.cmd) })
+	return c.grow(ctx, c.env.Layouts.Layout, func(v layout.View) (state.Job, error) { return job.PlanExpand(c.env, v, c.cmd) })
 }
 
 // unshrink turns shrinking off first, or the policy would soon give the space back again.
@@ -32,11 +32,11 @@ func (c command) unshrink(ctx context.Context) (api.Result, error) {
 			return api.Result{}, err
 		}
 	}
-	result, err := c.grow(ctx, func(v layout.View) (state.Job, error) { return job.PlanUnshrink(e, v) })
+	result, err := c.grow(ctx, e.Layouts.Mapping, func(v layout.View) (state.Job, error) { return job.PlanUnshrink(v), nil })
 	if err != nil || c.cmd.DryRun {
 		return result, err
 	}
-	v, err := e.Layouts.Layout().Observe(ctx, false)
+	v, err := e.Layouts.Mapping().Observe(ctx, false)
 	if left := v.LV.Holes.Size(); err == nil && left > 0 {
 		err = fmt.Errorf("%s of %s is still not mapped: see agentctl status, and run this again", api.Size(left), e.Path)
 	}
@@ -45,14 +45,14 @@ func (c command) unshrink(ctx context.Context) (api.Result, error) {
 }
 
 // grow runs the growth that choose plans, after any that is under way.
-func (c command) grow(ctx context.Context, choose func(layout.View) (state.Job, error)) (api.Result, error) {
+func (c command) grow(ctx context.Context, on func() layout.Layout, choose func(layout.View) (state.Job, error)) (api.Result, error) {
 	e := c.env
 	var v layout.View
 	var growth state.Job
 	plan := func(ctx context.Context) (err error) {
 		if now := e.Record.Job(); now.Active() && now.Kind != api.EventGrow {
 			return job.Busy(e.Path, now)
-		} else if v, err = e.Layouts.Layout().Observe(ctx, !c.cmd.DryRun); err == nil {
+		} else if v, err = on().Observe(ctx, !c.cmd.DryRun); err == nil {
 			growth, err = choose(v)
 		}
 		return err

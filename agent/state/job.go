@@ -48,6 +48,8 @@ type Growth struct {
 	Arrived []string `json:"arrived,omitempty"`
 	// AttachOnly means that it has given up on them.
 	AttachOnly bool `json:"attach_only,omitempty"`
+	// Maps means that it is to map holes, whatever max_size says and whatever the state of the filesystem.
+	Maps bool `json:"maps,omitempty"`
 	// LastResort means that it attaches to a mount that should have stayed on one volume.
 	LastResort bool `json:"last_resort,omitempty"`
 }
@@ -77,5 +79,5 @@ func (j Job) Active() bool { return !j.IsZero() }
 
 // Automatic says whether the job is a growth that any amount satisfies, and that lapses with its need.
 func (j Job) Automatic() bool {
-	return j.Kind == api.EventGrow && j.Cause.Trigger != Manual && j.Cause.Trigger != Unmapped
+	return j.Kind == api.EventGrow && j.Cause.Trigger != Manual && !j.Maps
 }

@@ -119,3 +119,26 @@ func TestBurstWithABalloon(t *testing.T) {
 		})
 	}
 }
+
+// With the agent away, the filesystem meets a hole and stops. Its log can then be replayed only once that is mapped.
+func TestFilesystemThatHasMetAHoleComesBack(t *testing.T) {
+	for fs := range checkers() {
+		t.Run(fs, func(t *testing.T) {
+			n := start(t, byHand())
+			w := n.shrunk("/data", fs)
+			n.Run("systemctl", "stop", "highwater-agent")
+			n.loseBalloon()
+			n.Sh(`fallocate -l 7G /data/big; for i in $(seq 20); do dd if=/dev/zero of=/data/new$i bs=1M count=1 conv=fsync || :; done
+				xfs_io -x -c shutdown /data; systemctl start highwater-agent`)
+			n.Eventually("all is mapped", func() bool { _, exit := n.Try("agentctl", "unshrink", "/data"); return exit == 0 })
+			if _, holes := n.segments("/data"); holes > 0 {
+				t.Errorf("%d holes are left", holes)
+			}
+			n.Sh(`umount /data || umount /data; mount /data`)
+			n.unmounted("/data", checkers()[fs]+` "$device"`)
+			w.Verify()
+			n.awaitCalm()
+			n.noLeak(len(n.Cloud.Volumes()))
+		})
+	}
+}

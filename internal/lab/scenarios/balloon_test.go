@@ -158,13 +158,18 @@ func TestBalloonOutlastsTheToolsAndHighwater(t *testing.T) {
 	}
 }
 
+func (n node) loseBalloon() {
+	n.t.Helper()
+	n.Sh(`mount "$(findmnt -nvo SOURCE /data)" /mnt; chattr -i /mnt/highwater-balloon; rm /mnt/highwater-balloon; umount /mnt`)
+}
+
 func TestBalloonThatIsLostIsMappedAtOnce(t *testing.T) {
 	for fs := range checkers() {
 		t.Run(fs, func(t *testing.T) {
 			n := start(t, byHand())
 			w := n.shrunk("/data", fs)
 			n.ctl("pause")
-			n.Sh(`mount "$(findmnt -nvo SOURCE /data)" /mnt; chattr -i /mnt/highwater-balloon; rm /mnt/highwater-balloon; umount /mnt`)
+			n.loseBalloon()
 			n.awaitCondition(api.ConditionUnmapped)
 			t.Logf("%+v", n.awaitGrowth("/data", 2))
 			n.refused("not mapped", "doctor")

@@ -156,7 +156,12 @@ func TestSELinuxEnforcing(t *testing.T) {
 	n.Sh(`stat -c %C /run/highwater/locks/hw_*.lock | grep lvm_lock_t`) // or LVM would lose the lock that it must hold
 	n.fillTo("/var/lib/postgresql", 70)
 	n.awaitGrowth("/var/lib/postgresql", 1)
+	n.WriteFile(settingsFile, "defaults: {strategy: attach, min_free: 0, trend_trigger: false}")
+	n.Run("systemctl", "reload", "highwater-agent")
+	w := n.shrunk("/srv/data", "xfs")
+	n.ctl("expand", "/srv/data", "--by", "1GiB")
 	n.Reboot()
+	w.Verify()
 	n.Sh(`mountpoint /var/lib/postgresql; test -z "$(restorecon -nvR /etc/fstab /var/lib/postgresql | tee /dev/stderr)"`)
 	n.awaitCalm()
 }
