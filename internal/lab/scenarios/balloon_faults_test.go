@@ -40,11 +40,8 @@ func (n node) spread(path string, expand func(args ...string)) *labtest.Writer {
 	expand("expand", path, "--to", "3GiB")
 	n.awaitGrowth(path, grown+1)
 	n.awaitCalm()
-	n.Sh(`find "$1" -path '*/round/*' -delete; mkdir -p "$1/round"; fallocate -l 1500M "$1/big"`, path)
-	w := n.Write(labtest.Load{Dir: path + "/round", Total: 2 * mib, FileSize: mib / 2})
-	w.Finish()
-	n.Sh(`rm "$1/big"; sync`, path)
-	return w
+	n.Run("rm", "-rf", path+"/round")
+	return n.scatter(path+"/round", 1500, 2*mib)
 }
 
 // disturbed grows a mount and shrinks it again. disturb runs the growth if the moment begins with "grow:", and else the shrink.

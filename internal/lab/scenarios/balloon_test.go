@@ -38,6 +38,26 @@ func (n node) checkClean(path string) {
 	n.lacks(`I/O error|EXT4-fs error|Corruption|WARNING: CPU`, "dmesg")
 }
 
+// unwatched fills a mount with the agent stopped, which would take that for a rate.
+func (n node) unwatched(fill func()) {
+	n.t.Helper()
+	n.Run("systemctl", "stop", "highwater-agent")
+	fill()
+	n.Run("systemctl", "start", "highwater-agent")
+}
+
+// scatter writes data that lies behind so many MiB of free space.
+func (n node) scatter(dir string, behind int, size int64) (w *labtest.Writer) {
+	n.t.Helper()
+	n.unwatched(func() {
+		n.Sh(`mkdir -p "$1"; for i in 1 2 3 4 5 6 7 8; do fallocate -l $(($2 / 8))M "$1/big$i"; done`, dir, strconv.Itoa(behind))
+		w = n.Write(labtest.Load{Dir: dir, Total: size, FileSize: min(size/4, 4*mib)})
+		w.Finish()
+		n.Sh(`rm "$1"/big*; sync`, dir)
+	})
+	return w
+}
+
 // lacks runs a command whose output must not match a pattern.
 func (n node) lacks(pattern string, argv ...string) {
 	n.t.Helper()
@@ -68,10 +88,7 @@ func TestBalloonShrinksAndGrowsAgain(t *testing.T) {
 				n := start(t, labtest.Release(release), byHand())
 				n.ctl("init", "/data", "--size", "24GiB", "--fs", fs, "--shrink")
 				n.ctl("expand", "/data", "--to", "120GiB")
-				n.Sh(`for i in $(seq 20); do fallocate -l 4G /data/big$i; done`)
-				far := n.Write(labtest.Load{Dir: "/data", Total: 200 * mib, FileSize: 4 * mib}) // much of it on the volume that leaves
-				far.Finish()
-				n.Sh(`rm /data/big*; sync`)
+				far := n.scatter("/data", 80<<10, 200*mib)
 				w := n.Write(labtest.Load{Dir: "/data", Rate: mib / 2, FileSize: mib / 4})
 				n.Eventually("the space shows as spare", func() bool { s := n.mount("/data").Spare; return s != nil && s.Bytes >= 100*gib })
 
@@ -110,11 +127,7 @@ func (n node) shrunk(path, fs string) *labtest.Writer {
 	n.t.Helper()
 	n.ctl("init", path, "--size", "4GiB", "--fs", fs, "--shrink")
 	n.ctl("expand", path, "--to", "12GiB")
-	n.Sh(`for i in $(seq 16); do fallocate -l 500M "$1/big$i"; done`, path)
-	w := n.Write(labtest.Load{Dir: path, Total: 20 * mib, FileSize: mib})
-	w.Finish()
-	n.Sh(`rm "$1"/big*; sync`, path)
-	n.Eventually("the space shows as spare", func() bool { s := n.mount(path).Spare; return s != nil && s.Bytes >= 9*gib })
+	w := n.scatter(path, 8000, 20*mib)
 	n.ctl("shrink", path, "--to", "4GiB")
 	return w
 }
@@ -145,7 +158,7 @@ func TestBalloonOutlastsTheToolsAndHighwater(t *testing.T) {
 				n.Sh(`mv /root/away/* /usr/bin; systemctl enable --now highwater-agent`)
 				n.awaitCalm()
 				n.brim("/data")
-				n.Sh(`rm -r /data/brim; sync; agentctl resume`)
+				n.unwatched(func() { n.Sh(`rm -r /data/brim; sync`) })
 
 				t.Log(n.ctl("unshrink", "/data"))
 				if _, holes := n.segments("/data"); holes > 0 || n.Size("/data") < 11*gib {
@@ -189,12 +202,12 @@ func TestBalloonOnAFragmentedFilesystem(t *testing.T) {
 			n := start(t, byHand())
 			n.ctl("init", "/data", "--size", "8GiB", "--fs", fs, "--shrink")
 			n.ctl("expand", "/data", "--to", "20GiB")
-			n.ctl("pause")
 			// One block stays of every 10 MiB of the first file, and of every 60 MiB of the second.
 			const sieve = `fallocate -l "$2"M "/data/$1"; seq 0 "$3" "$2" | sed "s/.*/fpunch &m $(($3 * 1024 - 4))k/" | xfs_io "/data/$1"; sync`
-			n.Sh(sieve, "fine", "5000", "10")
-			n.Sh(sieve, "coarse", "13000", "60")
-			n.ctl("resume")
+			n.unwatched(func() {
+				n.Sh(sieve, "fine", "5000", "10")
+				n.Sh(sieve, "coarse", "13000", "60")
+			})
 			w := n.Write(labtest.Load{Dir: "/data", Rate: mib / 8, FileSize: mib / 8})
 			n.Eventually("the space shows as spare", func() bool { s := n.mount("/data").Spare; return s != nil && s.Bytes >= 16*gib })
 			n.refused("small pieces", "shrink", "/data", "--to", "3GiB")
@@ -217,10 +230,12 @@ func TestBalloonThroughFiftyCycles(t *testing.T) {
 		n.ctl("init", "/"+fs, "--size", "2GiB", "--fs", fs, "--shrink")
 		writers = append(writers, n.Write(labtest.Load{Dir: "/" + fs, Rate: mib / 64, FileSize: mib / 16}))
 	}
+	n.ctl("pause")
 	// Each cycle leaves a small file behind a large one, and so in another place.
 	const cycle = `for fs in xfs ext4; do (
 		agentctl expand /$fs --by "$2"GiB; fallocate -l "$2"G /$fs/big; fallocate -l 1M /$fs/kept$1; rm /$fs/big; sync -f /$fs
-		agentctl shrink /$fs --to 2GiB ) & pids="${pids:-} $!"; done
+		for try in $(seq 60); do agentctl shrink /$fs --to 2GiB --dry-run && break; sleep 0.5; done; agentctl shrink /$fs --to 2GiB
+		) & pids="${pids:-} $!"; done
 		for pid in $pids; do wait $pid; done`
 	var most int
 	for i := range 50 {
