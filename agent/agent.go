@@ -152,11 +152,11 @@ func (a *Agent) Do(ctx context.Context, cmd api.Command, step func(string)) (res
 			return result, err
 		}
 	}
-	changes := []api.Verb{api.Init, api.Recover, api.Expand, api.Shrink, api.Keep, api.Destroy}
+	changes := []api.Verb{api.Init, api.Recover, api.Expand, api.Shrink, api.Unshrink, api.Keep, api.Destroy}
 	switch {
 	case a.node.Scope.ObserveOnly() && !cmd.DryRun && slices.Contains(changes, cmd.Verb):
 		return result, fmt.Errorf("the agent only observes: turn observe_only off to use %s", cmd.Verb)
-	case cmd.DryRun && cmd.Verb != api.Expand && cmd.Verb != api.Shrink && cmd.Verb != api.Destroy:
+	case cmd.DryRun && !slices.Contains([]api.Verb{api.Expand, api.Shrink, api.Unshrink, api.Destroy}, cmd.Verb):
 		return result, fmt.Errorf("%s has no dry run", cmd.Verb)
 	case cmd.Path == "":
 		return pause(a.table.watched(), cmd.Verb == api.Pause)
