@@ -65,6 +65,9 @@ func (m *model) checkRecovery() {
 }
 
 func (m *model) recovered() bool {
+	if b, has := m.Balloon(data); has && (b.Held != b.Holes || b.Stale || !b.Sealed) {
+		return false
+	}
 	return !slices.ContainsFunc(m.mounts, m.needsGrowth) && len(m.outside()) == 0 && !m.Barred() &&
 		!slices.ContainsFunc(m.ours(), func(v fakeaws.Volume) bool {
 			kept := m.kept || m.keepAsked && v.Tags[ebs.TagMount] == data

@@ -70,6 +70,7 @@ func (m *model) mustGrow(mount *modelMount) bool {
 // canExtend says whether the commands work that every growth needs, and those that undo a shrink if there is one.
 func (m *model) canExtend() bool {
 	return !m.Failing("fullreport", "pvresize", "lvextend", "lvchange", "growfs") &&
+		(!m.balloon || !m.Failing("vgcfgrestore", "punch", "fsync", "quotactl")) &&
 		(!m.Barred() || !m.Failing("pvchange", "cancel", "pvmove"))
 }
 

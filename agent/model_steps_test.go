@@ -35,7 +35,7 @@ func (m *model) disturb() {
 		m.addForeignDisk()
 	case roll < 94:
 		command := pick(m.Rand, "fullreport", "blkid", "vgcreate", "vgextend", "pvresize", "lvcreate", "lvextend", "lvchange", "mkfs", "mount",
-			"growfs", "pvchange", "shrinkfs", "cancel", "lvreduce", "pvmove", "vgreduce")
+			"growfs", "pvchange", "shrinkfs", "cancel", "lvreduce", "pvmove", "vgreduce", "vgcfgrestore", "fallocate", "punch", "fsync", "quotactl")
 		m.note("fail %s", command)
 		m.Fail(command, pick(m.Rand, 1, 2, -1))
 	case roll < 97:
@@ -51,6 +51,10 @@ func (m *model) disturb() {
 		m.fillTo(pick[int64](m.Rand, 5, 20))
 		_, _, size := m.Sizes(data)
 		m.command(api.Command{Verb: api.Shrink, Path: data, To: api.Size(size * pick[int64](m.Rand, 45, 60, 90) / 100)})
+		if m.balloon { // which is of interest only once it has holes, or is making them
+			m.within(pick(m.Rand, time.Second, time.Minute, time.Minute), func() bool { b, _ := m.Balloon(data); return b.Held > 0 })
+			m.pass(pick(m.Rand, 0, time.Second, time.Minute))
+		}
 	case roll < 125:
 		m.changeSettings()
 	case roll < 129:

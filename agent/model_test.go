@@ -67,7 +67,9 @@ type model struct {
 
 	// made means that /data comes from init or from the settings, and established that it has been seen finished.
 	made, established bool
-	btrfs             bool
+	// filesystem is that of a /data that is made, and balloon means that it is an XFS or ext4 that shrinks.
+	filesystem string
+	balloon    bool
 	// kept holds for every volume from the start. keepAsked means that keep was run on a /data that began as scratch.
 	kept, keepAsked bool
 	// faulted means that EC2 has had a fault, so that the agent may be in one of its longer waits.
@@ -107,8 +109,11 @@ func (m *model) play(w *world) {
 }
 
 func (m *model) makeMounts() {
-	m.made, m.kept, m.btrfs = m.IntN(3) > 0, m.IntN(4) == 0, m.IntN(4) > 0
+	m.made, m.kept, m.filesystem = m.IntN(4) > 0, m.IntN(4) == 0, pick(m.Rand, "xfs", "btrfs", "btrfs", "btrfs")
 	first := &modelMount{path: data, stripes: pick(m.Rand, 1, 1, 2, 3)}
+	if m.balloon = m.made && m.IntN(5) < 2; m.balloon {
+		m.filesystem, first.stripes = pick(m.Rand, "xfs", "ext4"), 1
+	}
 	m.mounts = []*modelMount{first}
 	if m.IntN(2) == 0 {
 		m.mounts = append(m.mounts, &modelMount{path: secondMount, stripes: 1})
@@ -124,8 +129,8 @@ func (m *model) makeMounts() {
 		m.command(m.initCommand())
 		return
 	}
-	first.entry = fmt.Sprintf("{path: %s, create: true, size: 90GiB, filesystem: %s, stripes: %d, keep: %t}",
-		data, cmp.Or(m.initCommand().Filesystem, "xfs"), first.stripes, m.kept)
+	first.entry = fmt.Sprintf("{path: %s, create: true, size: 90GiB, filesystem: %s, stripes: %d, keep: %t, shrinkable: %t}",
+		data, m.filesystem, first.stripes, m.kept, m.balloon)
 	m.reload()
 }
 
@@ -141,12 +146,8 @@ func (m *model) handMake(mount *modelMount, share float64) {
 }
 
 func (m *model) initCommand() api.Command {
-	stripes := strconv.Itoa(m.mounts[0].stripes)
-	cmd := api.Command{Verb: api.Init, Path: data, Size: 90 * gib, Keep: m.kept, Settings: map[string]string{"stripes": stripes}}
-	if m.btrfs {
-		cmd.Filesystem = "btrfs"
-	}
-	return cmd
+	settings := map[string]string{"stripes": strconv.Itoa(m.mounts[0].stripes), "shrinkable": strconv.FormatBool(m.balloon)}
+	return api.Command{Verb: api.Init, Path: data, Size: 90 * gib, Filesystem: m.filesystem, Keep: m.kept, Settings: settings}
 }
 
 func (m *model) settings() string {
