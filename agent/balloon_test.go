@@ -104,7 +104,7 @@ func TestOnlyTheFlagOrItsKeyMakesABalloon(t *testing.T) {
 				return
 			}
 			w.refused("agentctl move /data --shrink", api.Command{Verb: api.Shrink, To: 50 * gib})
-			if !strings.Contains(spare.Blocked, "move") {
+			if !spare.NeedsMove {
 				t.Errorf("status does not name move: %+v", spare)
 			}
 		})
