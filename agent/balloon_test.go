@@ -142,16 +142,17 @@ func TestKillDuringAShrinkWithABalloon(t *testing.T) {
 	t.Parallel()
 	var runs int
 	atEveryMoment(t, attaching(), 20, func(w *world, arm func()) {
-		w.do(shrinkable("xfs", 16*gib))
+		w.do(shrinkable("xfs", 12*gib))
 		w.do(api.Command{Verb: api.Expand, By: 12 * gib})
+		w.Scatter(data, gib)
 		arm()
-		err := <-w.shrinkInBackground(16 * gib)
+		err := <-w.shrinkInBackground(12 * gib)
 		if runs++; runs%4 < 2 && w.Kills() > 0 {
 			w.LoseUnsynced()
 		}
 		time.Sleep(2 * time.Minute)
-		if w.KillAt(0); err != nil && w.paidGiB() > 16 && len(w.events(api.EventRecover)) == 0 { // killed before it was on record
-			w.must(<-w.shrinkInBackground(16 * gib))
+		if w.KillAt(0); err != nil && w.paidGiB() > 12 && len(w.events(api.EventRecover)) == 0 { // killed before it was on record
+			w.must(<-w.shrinkInBackground(12 * gib))
 		}
 		if w.awaitSettled(1); len(w.events(api.EventShrink)) != 1 {
 			w.t.Errorf("it has %d GiB", w.paidGiB())
@@ -241,6 +242,10 @@ func TestBlocksThatTheBalloonLosesAreMappedAtOnce(t *testing.T) {
 		"many":   func(w *world) { w.Puncture(data, 30*gib) },
 		"all":    func(w *world) { w.Puncture(data, 1<<50) },
 		"paused": func(w *world) { w.do(api.Command{Verb: api.Pause}); w.Puncture(data, gib) },
+		"at its maximum": func(w *world) {
+			w.Reload(w.parse("defaults: {strategy: attach, max_size: 120GiB}"))
+			w.Puncture(data, gib)
+		},
 		"while the agent is stopped": func(w *world) {
 			w.Stop()
 			w.Puncture(data, gib)
@@ -333,6 +338,19 @@ func TestUnshrinkMapsEverythingForGood(t *testing.T) {
 		if b := w.balloon(); b.Held > 0 || again.Changed || spare.Automatic || w.paidGiB() > 361 {
 			t.Errorf("%+v on %d GiB, then %+v, and %+v", b, w.paidGiB(), again, spare)
 		}
+	})
+}
+
+// A filesystem that needs a repair cannot be mounted, and cannot be repaired with holes.
+func TestUnshrinkNeedsNoMount(t *testing.T) {
+	simulate(t, attaching(), func(w *world) {
+		w.shrunkBalloon()
+		remount := w.UnmountByHand(data)
+		w.do(api.Command{Verb: api.Unshrink})
+		if remount(); w.balloon().Holes > 0 {
+			t.Errorf("%+v", w.balloon())
+		}
+		w.awaitSettled(3)
 	})
 }
 

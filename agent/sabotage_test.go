@@ -40,6 +40,17 @@ func TestModelCatchesSabotage(t *testing.T) {
 			"return e.Prospect.room.Load()", "return true",
 			"held at its maximum",
 		},
+		{
+			"unmaps what the balloon does not durably hold", "balloon/shrink.go",
+			"err := b.Node.Seal(b.Mount); err != nil", "false",
+			"now or after a crash, is not mapped",
+		},
+		{
+			"gives blocks back before they are mapped", "balloon/balloon.go",
+			"\t} else if err := b.Node.Remap(",
+			"\t}\n_ = b.Node.Free(b.Mount, s.extents.Offsets(fill))\nif err := b.Node.Remap(",
+			"now or after a crash, is not mapped",
+		},
 	} {
 		t.Run(s.name, func(t *testing.T) {
 			source, err := os.ReadFile(s.file)
@@ -55,12 +66,16 @@ func TestModelCatchesSabotage(t *testing.T) {
 				}
 			}
 			cmd := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-run", "TestModel$", ".")
-			cmd.Env = append(os.Environ(), "HIGHWATER_SCHEDULES=300")
+			schedules := "300"
+			if strings.HasPrefix(s.file, "balloon/") { // every shrink with a balloon shows these
+				schedules = "40"
+			}
+			cmd.Env = append(os.Environ(), "HIGHWATER_SCHEDULES="+schedules)
 			out, err := cmd.CombinedOutput()
 			if err == nil || !strings.Contains(string(out), s.effect) {
 				t.Fatalf("no schedule failed with %q: %v\n%.2000s", s.effect, err, out)
 			}
-			t.Logf("%d of 300 schedules failed", strings.Count(string(out), "--- FAIL: TestModel/"))
+			t.Logf("%d of %s schedules failed", strings.Count(string(out), "--- FAIL: TestModel/"), schedules)
 		})
 	}
 }

@@ -130,9 +130,9 @@ func (b balloons) Remap(ctx context.Context, m lvm.Mount, g lvm.Group, change lv
 		if err := lv.remap(change, lvm.Devices(g.PVs)); err != nil {
 			return err
 		}
-		// A shrink may look through a sixteenth of the room that it leaves.
+		// A shrink may borrow 1/32 of the room that it leaves.
 		left := lv.blocks.room() + lv.blocks.held() - lv.holes().Size()
-		if least := lv.blocks.leastRoom; len(change.Unmap) > 0 && least < left-max(64*api.MiB, left/16)-api.MiB {
+		if least := lv.blocks.leastRoom; len(change.Unmap) > 0 && least < left-max(64*api.MiB, left/32)-api.MiB {
 			b.p.harmed("writers had only %s during a shrink that leaves them %s", api.Size(least), api.Size(left))
 		}
 		return nil
