@@ -137,17 +137,21 @@ func TestAutomaticShrinkingGivesAVolumeBackWithoutBuyingOne(t *testing.T) {
 	})
 }
 
-// Each kill comes with a power cut at every other moment, which loses what the balloon has not sealed.
+// Half of the kills come with a power cut, which loses what the balloon has not sealed.
 func TestKillDuringAShrinkWithABalloon(t *testing.T) {
 	t.Parallel()
 	var runs int
 	atEveryMoment(t, attaching(), 20, func(w *world, arm func()) {
 		w.do(shrinkable("xfs", 12*gib))
+		w.Write(data, gib)
 		w.do(api.Command{Verb: api.Expand, By: 12 * gib})
-		w.Scatter(data, gib)
-		arm()
+		if runs++; runs <= 20 {
+			arm()
+		} else {
+			w.KillAt(runs + 112) // past the rounds in which the balloon only takes and gives back again
+		}
 		err := <-w.shrinkInBackground(12 * gib)
-		if runs++; runs%4 < 2 && w.Kills() > 0 {
+		if runs%4 < 2 && w.Kills() > 0 {
 			w.LoseUnsynced()
 		}
 		time.Sleep(2 * time.Minute)
@@ -350,7 +354,8 @@ func TestUnshrinkNeedsNoMount(t *testing.T) {
 		if remount(); w.balloon().Holes > 0 {
 			t.Errorf("%+v", w.balloon())
 		}
-		w.awaitSettled(3)
+		w.awaitRest(3, 2*time.Minute)
+		w.await("an empty balloon", 2*time.Minute, func() bool { return w.balloon().Held == 0 })
 	})
 }
 

@@ -23,6 +23,7 @@ func TestCommandLines(t *testing.T) {
 		"shrink --dry-run --to=1T /hw":            {Verb: api.Shrink, Path: "/hw", To: api.TiB, DryRun: true},
 		"adopt --shrink /hw":                      {Verb: api.Adopt, Path: "/hw", Settings: map[string]string{"shrink": "true"}},
 		"init /hw --stripes 4 --shrink=false":     {Verb: api.Init, Path: "/hw", Settings: map[string]string{"stripes": "4", "shrink": "false"}},
+		"unshrink /hw --dry-run":                  {Verb: api.Unshrink, Path: "/hw", DryRun: true},
 		"pause":                                   {Verb: api.Pause},
 		"resume /hw":                              {Verb: api.Resume, Path: "/hw"},
 		"keep /hw":                                {Verb: api.Keep, Path: "/hw"},
@@ -30,7 +31,8 @@ func TestCommandLines(t *testing.T) {
 		"destroy /hw -y":                          {Verb: api.Destroy, Path: "/hw"},
 		"destroy /hw --yes --dry-run":             {Verb: api.Destroy, Path: "/hw", DryRun: true},
 		"init --stripes AUTO --instance-store Scratch --shrink /hw": {
-			Verb: api.Init, Path: "/hw", Settings: map[string]string{"stripes": "auto", "instance_store": "scratch", "shrink": "true"},
+			Verb: api.Init, Path: "/hw",
+			Settings: map[string]string{"stripes": "auto", "instance_store": "scratch", "shrink": "true", "shrinkable": "true"},
 		},
 		"adopt --max-size 1T /hw --set volume.tags.Team=a,b=c --set max_used=80%": {
 			Verb: api.Adopt, Path: "/hw", Settings: map[string]string{"max_size": "1T", "max_used": "80%", "volume.tags.Team": "a,b=c"},

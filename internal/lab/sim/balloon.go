@@ -86,9 +86,13 @@ func (b balloons) Room(m lvm.Mount) (room lvm.Room, err error) {
 	return room, err
 }
 
-func (b balloons) Unmapped(m lvm.Mount) (holes lvm.Ranges, err error) {
-	err = b.read(m, func(fs *blocks) { holes = slices.Clone(fs.loaded) })
-	return holes, err
+// Unmapped asks the kernel, and so needs no mount.
+func (b balloons) Unmapped(m lvm.Mount) (lvm.Ranges, error) {
+	defer b.p.locked()()
+	if g := b.p.groups[m.VG]; g != nil && g.lv(m.LV) != nil && g.lv(m.LV).blocks != nil {
+		return slices.Clone(g.lv(m.LV).blocks.loaded), nil
+	}
+	return nil, errors.New("no such device")
 }
 
 func (b balloons) Allocate(m lvm.Mount, size int64) error {
