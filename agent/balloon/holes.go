@@ -11,8 +11,12 @@ import (
 )
 
 const (
-	// MaxSegments is the most that a shrink leaves. Moves and growths can double that, which is half of LVM's metadata area.
-	MaxSegments = 1024
+	// MaxSegments is the most that a shrink leaves, unless earlier moves have used them up: it may then still make fewHoles,
+	// up to half as many segments again, or the volume that needs replacing would never leave. Moves and growths can
+	// double that, which is 300 KiB of LVM's metadata.
+	MaxSegments, fewHoles = 1024, 256
+	// A forecast counts on fewer, since the balloon will not find just the runs that it has seen.
+	forecastPercent = 85
 	// smallestHole is worth its two segments.
 	smallestHole = 16 * api.MiB
 	// ends stay mapped, since blkid and LVM look for signatures at both ends of a device.
@@ -36,10 +40,18 @@ func (b *Balloon) runs(blocks lvm.Ranges) lvm.Ranges {
 }
 
 // choose picks holes of up to want bytes among some blocks, the largest first. It prefers what is leaving, if the segments allow.
-func (b *Balloon) choose(blocks lvm.Ranges, want int64, leaving lvm.Ranges) lvm.Ranges {
+// percent is the share of the segments that it may use.
+func (b *Balloon) choose(blocks lvm.Ranges, want int64, leaving lvm.Ranges, percent int) lvm.Ranges {
+	fits := func(holes lvm.Ranges) bool {
+		most := MaxSegments * percent / 100
+		if len(b.LV.Holes.Plus(holes)) <= fewHoles*percent/100 {
+			most += most / 2
+		}
+		return b.segmentsWith(holes) <= most
+	}
 	runs := b.runs(blocks)
 	holes := lvm.First(want, slices.Concat(largestFirst(runs.And(leaving)), largestFirst(runs.Minus(leaving))))
-	for sorted := largestFirst(runs); len(holes) > 0 && b.segmentsWith(holes) > MaxSegments; {
+	for sorted := largestFirst(runs); len(holes) > 0 && !fits(holes); {
 		holes = lvm.First(want, sorted)
 		sorted = sorted[:min(len(holes), MaxSegments)*15/16]
 	}
@@ -79,10 +91,10 @@ func (b *Balloon) Forecast(ctx context.Context) (Forecast, error) {
 // Least is the smallest size that a shrink is likely to reach. The filesystem keeps a little of its free space to itself.
 func (f Forecast) Least() int64 {
 	size := f.balloon.LV.Size
-	return size - f.balloon.choose(f.free, size, nil).Size()*49/50
+	return size - f.balloon.choose(f.free, size, nil, forecastPercent).Size()*49/50
 }
 
 // Moved is how much stays mapped where leaving lies, at best, after a shrink to size.
 func (f Forecast) Moved(size int64, leaving lvm.Ranges) int64 {
-	return leaving.Minus(f.balloon.choose(f.free, f.balloon.LV.Size-size, leaving)).Size()
+	return leaving.Minus(f.balloon.choose(f.free, f.balloon.LV.Size-size, leaving, forecastPercent)).Size()
 }

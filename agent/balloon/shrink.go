@@ -94,7 +94,7 @@ func (b *Balloon) inflate(ctx context.Context, want int64, leaving lvm.Ranges) (
 			before = held
 			continue
 		}
-		holes = b.choose(held, want, leaving)
+		holes = b.choose(held, want, leaving, 100)
 		switch taken++; {
 		case holes.Size() == want && (taken > steps || len(holes.Minus(leaving)) == 0):
 			return holes, nil
@@ -103,8 +103,12 @@ func (b *Balloon) inflate(ctx context.Context, want int64, leaving lvm.Ranges) (
 		}
 		// What it has just taken stays, or the filesystem would offer it again.
 		runs, newest := b.runs(held), held.Minus(before)
+		elsewhere := runs.Minus(leaving).Minus(newest)
+		if taken > steps { // it has seen everything, and now needs the large runs wherever they lie
+			elsewhere = elsewhere.Minus(holes)
+		}
 		useless := slices.Concat(
-			s.extents.In(held.Minus(runs).Minus(newest)), s.extents.In(runs.Minus(leaving).Minus(newest)),
+			s.extents.In(held.Minus(runs).Minus(newest)), s.extents.In(elsewhere),
 			s.extents.In(runs.And(leaving).Minus(holes).Minus(newest)), s.extents.In(newest.Minus(holes)))
 		if err := b.release(s, lvm.First(held.Size()-want, useless)); err != nil {
 			return nil, err
