@@ -78,7 +78,7 @@ func (n *yearNode) remap(change lvm.Remapping, device string, size int64) error 
 	return err
 }
 
-// A year's files are written in HIGHWATER_CYCLES cycles. One for each day takes a quarter of a minute.
+// A year's files are written in HIGHWATER_CYCLES cycles. One for each day takes half a minute.
 func TestAYearOfCyclesBoundsTheSegments(t *testing.T) {
 	days, err := strconv.Atoi(cmp.Or(os.Getenv("HIGHWATER_CYCLES"), "36"))
 	if err != nil {
@@ -87,6 +87,7 @@ func TestAYearOfCyclesBoundsTheSegments(t *testing.T) {
 	all := lvm.Ranges{{End: fullSize}}
 	n, dice := &yearNode{SegmentMap: lvm.NewSegmentMap(fullSize), free: all}, rand.New(rand.NewPCG(1, 0))
 	day, replaced, stays, size, largest := 0, 0, `"pv0"`, int64(daySize), int64(daySize)
+	var sum int64
 	must := func(err error) {
 		if t.Helper(); err != nil {
 			t.Fatalf("cycle %d, with %d segments: %v", day, n.Segments(), err)
@@ -124,14 +125,17 @@ func TestAYearOfCyclesBoundsTheSegments(t *testing.T) {
 		if exposed := n.holes.Minus(n.held); len(exposed) > 0 || n.LV().Size != size {
 			t.Fatalf("cycle %d left %s, with %v exposed", day, api.Size(n.LV().Size), exposed)
 		}
+		sum += size
 		for _, size := range []int64{30 * api.GiB, fullSize} {
 			b := current()
 			must(b.Fill(t.Context(), size))
 			must(b.Settle())
 		}
 	}
-	t.Logf("at most %d segments in %d bytes, on at most %s, with %d replacements", n.segments, n.bytes, api.Size(largest), replaced)
-	if n.segments > 2*balloon.MaxSegments+16 || largest > fullSize*6/10 {
+	mean := sum / int64(days)
+	t.Logf("at most %d segments in %d bytes; it shrank to %s on average and %s at worst, with %d replacements",
+		n.segments, n.bytes, api.Size(mean), api.Size(largest), replaced)
+	if n.segments > 2*balloon.MaxSegments || mean > fullSize/2 || largest > fullSize*2/3 {
 		t.Error("the segments are too many, or shrinking has stopped paying")
 	}
 }
