@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/coreos/go-systemd/v22/unit"
-	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 )
 
@@ -66,11 +65,8 @@ func (h Handover) Commit(ctx context.Context, uuid string, options []string) err
 	}
 	if err != nil {
 		return err
-	} else if err := renameio.WriteFile(h.Node.Fstab, []byte(table), 0o644, renameio.WithTempDir(filepath.Dir(h.Node.Fstab))); err != nil {
-		return err
 	}
-	_ = h.Node.relabel(ctx, h.scope(), h.Node.Fstab) // the label that a new file in /etc gets can be read by all too
-	return syncDir(filepath.Dir(h.Node.Fstab))
+	return h.Node.replaceFile(ctx, h.scope(), h.Node.Fstab, table, 0o644)
 }
 
 // handedOver keeps the old line as a comment, and its orderings. The new one comes before the mounts that need it, for mount -a.

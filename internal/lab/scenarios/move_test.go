@@ -40,6 +40,13 @@ func (n node) awaitMoveSays(text string) {
 	n.Sh(`until grep -qsF -- "$1" /run/move.log; do [ ! -e /run/move.exit ] || { cat /run/move.log; exit 1; }; sleep 0.3; done`, text)
 }
 
+// awaitMoveNames waits until the copy is done, and a user is named.
+func (n node) awaitMoveNames(user string) {
+	n.t.Helper()
+	n.awaitMoveSays("Ready to switch")
+	n.Sh(`sed -n '/Ready to switch/,$p' /run/move.log | grep -F -- "$1"`, user)
+}
+
 func (n node) awaitMove() (result move.Result) {
 	n.t.Helper()
 	n.t.Log(n.Sh(`until [ -s /run/move.exit ]; do sleep 0.3; done; cat /run/move.log; exit "$(cat /run/move.exit)"`))
@@ -75,7 +82,7 @@ func TestMoveAVolume(t *testing.T) {
 	n := start(t)
 	n.enforceShippedPolicy()
 	n.installShims()
-	old, disk := n.AddVolume(fakeaws.VolumeSpec{SizeGiB: 2048})
+	old, disk := n.AddVolume(fakeaws.VolumeSpec{SizeGiB: 2048, Tags: map[string]string{"highwater:grow": "true"}})
 	n.Sh(`ln -s /usr/local/lib/shim /usr/local/sbin/rsync; mkfs.xfs -q -K -l size=64m "$1"; mkdir /data; echo hidden >/data/beneath
 		echo "UUID=$(blkid -p -s UUID -o value "$1") /data xfs nosuid,nofail" >>/etc/fstab; systemctl daemon-reload; mount /data; cd /data
 		`+oddFiles+`; head -c 16M /dev/urandom >seed
@@ -97,7 +104,7 @@ func TestMoveAVolume(t *testing.T) {
 		api.Staging("/data"))
 
 	n.startMove("/data")
-	n.awaitMoveSays("user.service) has /data/log open")
+	n.awaitMoveNames("user.service) has /data/log open")
 	n.stallMoveAt("rsync-before")
 	if out, exit := n.Try("unshare", "-m", "touch", "/data/late"); exit == 0 || !strings.Contains(out, "Read-only") {
 		t.Errorf("a writer is not barred: %s", out)
@@ -108,7 +115,7 @@ func TestMoveAVolume(t *testing.T) {
 	n.Sh(`agentctl wait /data; cd /data; rm doomed; touch -r big3 /run/was
 		echo changed | dd of=big3 bs=1 seek=999999 conv=notrunc status=none; touch -r /run/was big3; cd /; ` + user)
 	n.startMove("/data")
-	n.awaitMoveSays("user.service")
+	n.awaitMoveNames("user.service")
 	n.Sh(`cd /data/odd; touch -r same /run/was; echo SAME >same; touch -r /run/was same; head -c 8M /dev/urandom >last; systemctl stop user`)
 	result := n.awaitMove()
 	t.Logf("%s in %d files: the users had to stop for %.1f s", result.Plan.Data, result.Plan.Files, result.Stopped)
@@ -142,7 +149,7 @@ func TestMoveAFolder(t *testing.T) {
 	// A power cut leaves the bar in place, and an undo lifts it.
 	n.Sh(container)
 	n.startMove(path)
-	n.awaitMoveSays("has it mounted at /mnt/inside")
+	n.awaitMoveNames("has it mounted at /mnt/inside")
 	want := n.fingerprint(path)
 	n.stallMoveAt("rsync-before")
 	n.PowerCut()
@@ -156,7 +163,7 @@ func TestMoveAFolder(t *testing.T) {
 	// After a power cut just after the switch, the boot mounts the copy, and the agent watches it unasked.
 	n.Sh(container)
 	n.startMove(path, "--keep")
-	n.awaitMoveSays("user.service")
+	n.awaitMoveNames("user.service")
 	want = n.fingerprint(path)
 	n.stallMoveAt("mount-before")
 	n.PowerCut()
