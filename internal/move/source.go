@@ -170,7 +170,7 @@ func (f folder) vacate() error {
 			return err
 		}
 	}
-	if err := cmp.Or(f.host.Protect(true), f.removeNotice(spare)); err != nil {
+	if err := cmp.Or(f.host.Protect(true), f.removeNotice(spare), syncDir(filepath.Dir(f.path))); err != nil {
 		return err
 	} else if _, err := f.host.Locate(f.path); err == nil {
 		return nil
