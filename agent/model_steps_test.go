@@ -51,10 +51,6 @@ func (m *model) disturb() {
 		m.fillTo(pick[int64](m.Rand, 5, 20))
 		_, _, size := m.Sizes(data)
 		m.command(api.Command{Verb: api.Shrink, Path: data, To: api.Size(size * pick[int64](m.Rand, 45, 60, 90) / 100)})
-		if m.balloon { // which is of interest only once it has holes, or is making them
-			m.within(pick(m.Rand, time.Second, time.Minute, time.Minute), func() bool { b, _ := m.Balloon(data); return b.Held > 0 })
-			m.pass(pick(m.Rand, 0, time.Second, time.Minute))
-		}
 	case roll < 125:
 		m.changeSettings()
 	case roll < 129:
@@ -82,6 +78,19 @@ func (m *model) disturb() {
 		m.observing = false
 		m.reload()
 	}
+}
+
+// beginWithAShrink has a schedule meet a balloon that is making holes, or has them. Few shrinks get that far among its faults.
+func (m *model) beginWithAShrink() {
+	if !m.within(time.Minute, m.isEstablished) {
+		return
+	}
+	m.note("shrink")
+	m.Scatter(data, 3*gib)
+	m.KillAt(m.IntN(300))
+	m.command(api.Command{Verb: api.Shrink, Path: data, To: pick[api.Size](m.Rand, 30, 60) * gib})
+	m.within(time.Minute, func() bool { b, _ := m.Balloon(data); return b.Held > 0 })
+	m.pass(pick(m.Rand, 0, 2*time.Second, 5*time.Second, 2*time.Minute, 2*time.Minute))
 }
 
 // growBesideAWaitingCommand makes three steps meet that chance would seldom bring together.

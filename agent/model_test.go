@@ -95,7 +95,9 @@ type modelMount struct {
 func (m *model) play(w *world) {
 	m.world, m.holds.t = w, w.t
 	m.checkHoldsOf(w.Node)
-	m.makeMounts()
+	if m.makeMounts(); m.balloon && m.IntN(4) > 0 {
+		m.beginWithAShrink()
+	}
 	for range 5 + m.IntN(30) {
 		m.disturb()
 		m.pass(pick[time.Duration](m.Rand, 0, 1, 1, 2, 3, 5, 20, 100)*time.Second + time.Duration(m.IntN(1000))*time.Millisecond)
