@@ -49,7 +49,7 @@ func (p *metadataParser) accept(token string) bool {
 
 // word takes a name, a number or a string.
 func (p *metadataParser) word() (string, bool) {
-	if len(p.tokens) == 0 || len(p.tokens[0]) == 1 && strings.Contains(`{}[]=,"`, p.tokens[0]) {
+	if len(p.tokens) == 0 || len(p.tokens[0]) == 1 && strings.ContainsAny(p.tokens[0], `{}[]=,"`) {
 		return "", false
 	}
 	word := p.tokens[0]
