@@ -3,7 +3,6 @@ package lvm
 import (
 	"context"
 	_ "embed" // the mount helper
-	"encoding/binary"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -122,7 +121,7 @@ func (f *Folders) openTop(folder *os.File) (*os.File, error) {
 	if err != nil {
 		return nil, &os.PathError{Op: "name_to_handle_at", Path: folder.Name(), Err: err}
 	}
-	key := fmt.Sprint(st.Fsid, own.Bytes())
+	key := fmt.Sprintf("%x %x", st.Fsid.Val, own.Bytes())
 	if known, ok := f.tops.Load(key); ok {
 		return open(known.(unix.FileHandle))
 	}
@@ -133,7 +132,7 @@ func (f *Folders) openTop(folder *os.File) (*os.File, error) {
 		}
 	}
 	const inodeAndGeneration = 1 // FILEID_INO32_GEN
-	handle := unix.NewFileHandle(inodeAndGeneration, binary.NativeEndian.AppendUint32(binary.NativeEndian.AppendUint32(nil, inode), generation))
+	handle := unix.NewFileHandle(inodeAndGeneration, bytesOf(&[2]uint32{inode, generation}))
 	f.tops.Store(key, handle)
 	return open(handle)
 }

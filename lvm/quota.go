@@ -55,7 +55,7 @@ func setSoftLimit(m Mount, project uint32, size int64) error {
 	if err := quotactl(m, setQuota, 0, &quota{Version: 1, Flags: ofProject, Fields: blockTimer, BlockTimer: 1 << 30}); err != nil {
 		return err
 	}
-	return quotactl(m, setQuota, project, &quota{Version: 1, Flags: ofProject, Fields: softBlocks, ID: project, SoftBlocks: uint64(size / 512)})
+	return quotactl(m, setQuota, project, &quota{Version: 1, Flags: ofProject, Fields: softBlocks, SoftBlocks: uint64(size / 512)})
 }
 
 // topProject is the project whose quota applies to a mount's top directory, if any does.

@@ -111,9 +111,8 @@ func (g *growth) acquire(ctx context.Context, v layout.View, job state.Job) ([]l
 func (g *growth) extend(ctx context.Context, job state.Job, disks []lvm.Disk) (layout.View, error) {
 	v, changed, err := g.Layouts.Layout().Extend(ctx, job.Target, disks)
 	if g.unfinished = err != nil && (changed || g.unfinished); err == nil {
-		if g.size = v.Usage.Size; g.size > 0 { // holes are mapped even without a reading
-			g.Sampler.Set(&v.Usage)
-		}
+		g.size = v.Usage.Size
+		g.Sampler.Set(&v.Usage)
 	}
 	return v, err
 }

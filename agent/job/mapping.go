@@ -13,10 +13,20 @@ import (
 
 // mapExposed starts a growth, paused or not, if the filesystem can use blocks that are not mapped.
 func mapExposed(e *Env, v layout.View) error {
-	if v.Exposed == 0 || e.Node.ObserveOnly() || e.Record.Job().Active() {
+	if v.Exposed == 0 || e.Node.ObserveOnly() {
 		return nil
+	} else if e.Record.Job().Active() {
+		return LetJobMap(e)
 	}
 	return e.Start(mappingOf(v, v.Exposed, api.Cause{Trigger: state.Unmapped, Reason: "space in use was not mapped"}))
+}
+
+// LetJobMap has a growth or a shrink that is under way end without the filesystem if it must, so that a mapping can follow.
+func LetJobMap(e *Env) error {
+	if job := e.Record.Job(); job.Maps || job.Kind != api.EventGrow && job.Kind != api.EventShrink {
+		return nil
+	}
+	return e.Record.Update(func(m *state.Mount) { m.Job.Maps = m.Job.Active() && m.Live() })
 }
 
 // inspectFailing checks the invariant of a mount with a balloon that cannot grow, which a hole may well be the cause of.
@@ -26,8 +36,7 @@ func inspectFailing(ctx context.Context, e *Env, fault error) error {
 		return fault
 	}
 	e.Layouts.NoteExposure(v)
-	if _, refused := errors.AsType[*lvm.Refusal](fault); refused {
-		p := health.Diagnose(fault)
+	if p := health.Diagnose(fault); !p.Transient && !errors.Is(fault, lvm.ErrNotMounted) {
 		p.Cure += ". Before any repair, run agentctl unshrink " + e.Path
 		fault = p
 	}

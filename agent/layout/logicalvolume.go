@@ -143,8 +143,13 @@ func (l logicalVolume) extend(
 		v.LV.Size = size
 	}
 	unlock() // the group's other mounts need not wait for this one's filesystem
-	v, grown, err := fillDevice(ctx, l.r, v)
-	return v, changed || grown, err
+	filled, grown, err := fillDevice(ctx, l.r, v)
+	if err != nil && l.r.scope.Record.Job().Maps { // the filesystem's fault must not stop the mapping that may cure it
+		l.r.scope.Node.Log.Warn().Err(err).Msgf("%s is mapped further, and does not take the space", v.Mount.Path)
+		v.Span = v.LV.Size
+		return v, true, nil
+	}
+	return filled, changed || grown, err
 }
 
 func addDisks(ctx context.Context, r *Reader, vg string, disks []lvm.Disk) error {

@@ -28,7 +28,7 @@ func (c command) unshrink(ctx context.Context) (api.Result, error) {
 	if !e.Record.Get().Balloon {
 		return api.Result{Message: "all of " + e.Path + " is always mapped: only an XFS or ext4 that was made to shrink has holes"}, nil
 	} else if !c.cmd.DryRun {
-		if err := job.StoreSettings(e, map[string]string{"shrink": "false"}); err != nil {
+		if err := errors.Join(job.StoreSettings(e, map[string]string{"shrink": "false"}), job.LetJobMap(e)); err != nil {
 			return api.Result{}, err
 		}
 	}

@@ -91,8 +91,11 @@ func (s *Sampler) Run(ctx context.Context, triggered, recovered func()) {
 	}
 }
 
-// Set records a reading, or with nil, that the mount could not be read.
+// Set records a reading, or with nil or an empty one, that the mount could not be read.
 func (s *Sampler) Set(u *lvm.Usage) {
+	if u != nil && u.Size == 0 {
+		u = nil
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.usage != nil && u != nil && u.Size != s.usage.Size {

@@ -108,8 +108,12 @@ func (s shared) outlives(v ebs.Volume) bool {
 // mustKeep says whether a group's new volumes must outlive the instance whatever EC2 shows of its members:
 // the operator has just asked for it, or the group has a disk that may outlive it.
 func (s shared) mustKeep(g lvm.Group, members []ebs.Volume) bool {
+	return s.justKept(g) || s.hasUnknownDisk(g, members)
+}
+
+func (s shared) justKept(g lvm.Group) bool {
 	asked, ok := s.Node.Record.Get().Kept[g.Name]
-	return ok && state.Age(asked) < Consistent || s.hasUnknownDisk(g, members)
+	return ok && state.Age(asked) < Consistent
 }
 
 func (s shared) hasUnknownDisk(g lvm.Group, members []ebs.Volume) bool {
@@ -167,8 +171,13 @@ func (t *Termination) SetPending(ctx context.Context) (mixed bool, err error) {
 	}
 	if !t.Node.ObserveOnly() {
 		t.mendTags(ctx, members)
+		for _, v := range members { // a call from before the operator's keep, which got no answer, may take effect after it
+			if t.justKept(g) && v.DeleteOnTermination && t.instance.Made(v) {
+				err = errors.Join(err, t.keep(ctx, v))
+			}
+		}
 	}
-	return t.ReportMixed() || slices.ContainsFunc(members, t.maybeStale), err
+	return t.ReportMixed() || t.justKept(g) || slices.ContainsFunc(members, t.maybeStale), err
 }
 
 // mendTags ignores failures: the next reading tries again, and the node's checks name a missing permission.
@@ -270,6 +279,7 @@ func recent(times map[string]time.Time, key string, limit time.Duration) map[str
 // KeepAll makes all of our volumes in the group, and those on their way into it, outlive the instance.
 // It also lists the foreign members that will not.
 func (t *Termination) KeepAll(ctx context.Context) (ours, foreign []string, err error) {
+	defer t.Check()
 	defer t.instance.terminating.Take()()
 	attached, members, _, err := t.read(ctx)
 	if err != nil {

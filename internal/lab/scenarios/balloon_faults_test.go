@@ -131,11 +131,11 @@ func TestFilesystemThatHasMetAHoleComesBack(t *testing.T) {
 			if _, holes := n.segments("/data"); holes > 0 {
 				t.Errorf("%d holes are left", holes)
 			}
-			n.Sh(`umount /data || umount /data; mount /data`)
+			n.Sh(`agentctl pause; umount /data || umount /data; mount /data`)
 			n.unmounted("/data", checkers()[fs]+` "$device"`)
 			w.Verify()
-			n.awaitCalm()
-			n.noLeak(len(n.Cloud.Volumes()))
+			n.Eventually("df shows all of it", func() bool { return n.Size("/data") > 11*gib })
+			n.noLeak(2)
 		})
 	}
 }
