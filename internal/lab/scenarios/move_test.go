@@ -187,7 +187,9 @@ func TestMoveAFolder(t *testing.T) {
 	n.Sh(`if nsenter -m -t "$(systemctl show -p MainPID --value idle)" touch "$1/late"; then exit 1; fi; systemctl stop idle
 		grep -q "$1 highwater.xfs" /etc/fstab; rm -rf "$1.before-move"`, path)
 	n.checkMoved(path, true)
-	n.awaitCondition(api.ConditionOldVolumes)
+	if out := n.ctl("status"); !strings.Contains(out, "agentctl destroy "+path+api.OldSuffix) {
+		t.Errorf("status does not name the old volumes:\n%s", out)
+	}
 	n.ctl("destroy", path+api.OldSuffix, "--yes")
 	n.noLeak(len(n.mount(path).Volumes))
 	n.ctl("destroy", path, "--yes")
