@@ -45,7 +45,7 @@ linters:
         agent-parts:
           files: ["**/agent/layout/*.go", "**/agent/volumes/*.go", "**/agent/sampler/*.go", "!$test"]
           list-mode: lax
-          allow: [highwater/agent/health, highwater/agent/state, highwater/agent/settings, highwater/agent/scope, highwater/agent/plan]
+          allow: [highwater/agent/health, highwater/agent/state, highwater/agent/settings, highwater/agent/scope, highwater/agent/plan, highwater/agent/balloon]
           deny: [{pkg: highwater/agent}]
         agent-layout:
           files: ["**/agent/layout/*.go", "!$test"]

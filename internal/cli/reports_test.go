@@ -125,7 +125,7 @@ func TestConfigCheckDescribesLayouts(t *testing.T) {
 	a := startAgent(t)
 	for keys, want := range map[string]string{
 		"stripes: 4": "It has 4 stripes.", "stripes: auto": "EBS bandwidth", "instance_store: cache": "write-through cache",
-		"instance_store: scratch": "a stop and start empties it", "shrink: true": "only btrfs can",
+		"instance_store: scratch": "a stop and start empties it", "shrink: true": "needs shrinkable: true",
 	} {
 		a.prints(a.run("config check "+settingsFile(t, "mounts: [{path: /hw, create: true, "+keys+"}]")), 0, want)
 	}

@@ -24,9 +24,9 @@ func checkers() map[string]string {
 }
 
 // unmounted runs a script with a mount's device as $device, and mounts it again from fstab.
-func (n node) unmounted(path, script string) string {
+func (n node) unmounted(path, script string) {
 	n.t.Helper()
-	return n.Sh(`device=$(findmnt -nvo SOURCE "$1"); umount "$1" || umount "$1"; `+script+`; mount "$1"`, path)
+	n.Sh(`device=$(findmnt -nvo SOURCE "$1"); umount "$1" || umount "$1"; `+script+`; mount "$1"`, path)
 }
 
 // checkClean also makes sure that no shrink has left anything barred, moving or unused.
@@ -203,10 +203,12 @@ func TestBalloonOnAFragmentedFilesystem(t *testing.T) {
 			n.ctl("init", "/data", "--size", "8GiB", "--fs", fs, "--shrink")
 			n.ctl("expand", "/data", "--to", "20GiB")
 			// One block stays of every 10 MiB of the first file, and of every 60 MiB of the second.
-			const sieve = `fallocate -l "$2"M "/data/$1"; seq 0 "$3" "$2" | sed "s/.*/fpunch &m $(($3 * 1024 - 4))k/" | xfs_io "/data/$1"; sync`
+			const sieve = `fallocate -l "$2"M "/data/$1"; for at in $(seq 0 "$3" $(($2 - $3))); do
+				echo "pwrite -q ${at}m 4k"; echo "fpunch $((at * 1024 + 4))k $(($3 * 1024 - 4))k"; done | xfs_io "/data/$1"; sync`
+			const read = `for f in fine coarse; do seq 0 10 12900 | sed 's/.*/pread -v &m 16/' | xfs_io /data/$f; done | grep -c 'cd cd'`
 			n.unwatched(func() {
 				n.Sh(sieve, "fine", "5000", "10")
-				n.Sh(sieve, "coarse", "13000", "60")
+				n.Sh(sieve, "coarse", "12960", "60")
 			})
 			w := n.Write(labtest.Load{Dir: "/data", Rate: mib / 8, FileSize: mib / 8})
 			n.Eventually("the space shows as spare", func() bool { s := n.mount("/data").Spare; return s != nil && s.Bytes >= 16*gib })
@@ -219,6 +221,9 @@ func TestBalloonOnAFragmentedFilesystem(t *testing.T) {
 			}
 			n.brim("/data")
 			n.checkClean("/data")
+			if blocks := strings.TrimSpace(n.Sh(read)); blocks != strconv.Itoa(500+216) {
+				t.Errorf("%s blocks have their data", blocks)
+			}
 		})
 	}
 }
