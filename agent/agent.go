@@ -251,7 +251,7 @@ func (a *Agent) Volumes(ctx context.Context) ([]api.Attached, error) {
 		if d, found, err := instance.FindDisk(v); err != nil {
 			return nil, err
 		} else if found {
-			list = append(list, api.Attached{Volume: instance.Show(v), Disk: d.Path, Fixed: v.Fixed()})
+			list = append(list, api.Attached{Volume: instance.Show(v), Disk: d.Path, Fixed: v.Fixed(), KMSKey: v.Spec.KMSKey})
 		}
 	}
 	return list, err

@@ -43,13 +43,57 @@ func (h Handover) Check(old Mount) (listed bool, err error) {
 	return listed, err
 }
 
+// AtBoot says whether a boot mounts something at a path.
+func (h Handover) AtBoot(path string) (bool, error) {
+	for _, units := range []string{"/etc/systemd/system/", "/usr/lib/systemd/system/"} {
+		if _, err := os.Stat(units + unit.UnitNamePathEscape(path) + ".mount"); err == nil {
+			return true, nil
+		}
+	}
+	table, err := h.Node.readFstab()
+	options, listed := optionsAt(table, path)
+	return path == "/" || listed && (!slices.Contains(options, "noauto") || slices.Contains(options, "x-systemd.automount")), err
+}
+
+// optionsAt gives the names of the options in a mount point's line.
+func optionsAt(table, path string) (names []string, listed bool) {
+	for line := range strings.Lines(table) {
+		if _, ok := entryFor(line, path); ok {
+			for option := range strings.SplitSeq(append(strings.Fields(line), "", "")[3], ",") {
+				name, _, _ := strings.Cut(option, "=")
+				names = append(names, name)
+			}
+			return names, true
+		}
+	}
+	return nil, false
+}
+
+// Encrypted says whether dm-crypt lies anywhere under a device.
+func (Handover) Encrypted(device string) bool {
+	for names := []string{kernelName(device)}; len(names) > 0 && names[0] != ""; names = names[1:] {
+		disk := wholeDisk(names[0])
+		if layerOf(disk) == "dm-crypt" {
+			return true
+		}
+		below, _ := os.ReadDir(filepath.Join(sysBlock, disk, "slaves"))
+		for _, entry := range below {
+			names = append(names, entry.Name())
+		}
+	}
+	return false
+}
+
 // Committed says whether a boot would mount the logical volume with this UUID at the path.
+// It flushes fstab's folder, which a Commit that was cut short may not have done.
 func (h Handover) Committed(uuid string) (bool, error) {
 	table, err := h.Node.readFstab()
-	return slices.ContainsFunc(slices.Collect(strings.Lines(table)), func(line string) bool {
-		source, ok := entryFor(line, h.Path)
-		return ok && source == byUUID+uuid
-	}), err
+	for line := range strings.Lines(table) {
+		if source, ok := entryFor(line, h.Path); ok && source == byUUID+uuid {
+			return true, syncDir(filepath.Dir(h.Node.Fstab))
+		}
+	}
+	return false, err
 }
 
 // Commit changes fstab in one step: the staging mount's line becomes the path's, with these options added.
@@ -99,14 +143,27 @@ func (h Handover) handedOver(table, uuid string, options []string) (string, erro
 		at = len(lines)
 	}
 	all := strings.Split(entry[3], ",")
-	// With nofail alone, a boot would start the data's users without waiting for it.
-	for _, option := range append([]string{"x-systemd.before=local-fs.target"}, options...) {
+	for _, option := range append(h.bootOrder(table), options...) {
 		if !slices.Contains(all, option) {
 			all = append(all, option)
 		}
 	}
 	entry[1], entry[3] = escapeFstab(h.Path), strings.Join(all, ",")
 	return strings.Join(slices.Insert(lines, at, strings.Join(entry, " ")+"\n"), ""), nil
+}
+
+// bootOrder has a boot wait for the mount, which with nofail alone it would not. Beneath a mount that comes late,
+// to come before local-fs.target would be a cycle, which systemd breaks by leaving something out.
+func (h Handover) bootOrder(table string) []string {
+	order := []string{"x-systemd.before=local-fs.target"}
+	for above := filepath.Dir(h.Path); above != "/"; above = filepath.Dir(above) {
+		if options, _ := optionsAt(table, above); slices.Contains(options, "_netdev") {
+			return []string{"_netdev", "x-systemd.before=remote-fs.target"}
+		} else if slices.Contains(options, "x-systemd.requires") || slices.Contains(options, "x-systemd.after") {
+			order = nil
+		}
+	}
+	return order
 }
 
 // Switch puts the new filesystem at the path, in place of the old one if that is mounted.
@@ -118,8 +175,7 @@ func (h Handover) Switch(ctx context.Context, oldUUID, newUUID string) error {
 	for {
 		switch now, err := h.Node.Locate(h.Path); {
 		case errors.Is(err, ErrNotMounted):
-			_, err = h.Node.run(ctx, h.scope(), "mount", "--fstab", h.Node.Fstab, "--target", h.Path)
-			return err
+			return h.MountListed(ctx, h.Path)
 		case err != nil || now.UUID == newUUID:
 			return err
 		case now.UUID != oldUUID:
@@ -129,6 +185,12 @@ func (h Handover) Switch(ctx context.Context, oldUUID, newUUID string) error {
 			return err
 		}
 	}
+}
+
+// MountListed mounts what fstab has for a path, and fails if it has nothing.
+func (h Handover) MountListed(ctx context.Context, path string) error {
+	_, err := h.Node.run(ctx, h.scope(), "mount", "--fstab", h.Node.Fstab, "--target", path)
+	return err
 }
 
 // RemoveStaging unmounts the staging path, and removes its folder.
@@ -153,7 +215,14 @@ func (h Handover) Protect(on bool) error {
 		return setImmutable(h.Path, on)
 	}
 	parent := h.Staging + ".parent"
-	_ = detach(parent) // left by a kill
+	// The bind is a peer of the parent. Unless it is made private, its unmount takes along what has been mounted in both since.
+	unbind := func() error {
+		if err := unix.Mount("", parent, "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+			return &os.PathError{Op: "make private", Path: parent, Err: err}
+		}
+		return detach(parent)
+	}
+	_ = unbind() // left by a kill
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return err
 	}
@@ -161,7 +230,7 @@ func (h Handover) Protect(on bool) error {
 	if err := unix.Mount(filepath.Dir(h.Path), parent, "", unix.MS_BIND, ""); err != nil {
 		return &os.PathError{Op: "bind", Path: filepath.Dir(h.Path), Err: err}
 	}
-	return errors.Join(setImmutable(filepath.Join(parent, filepath.Base(h.Path)), on), detach(parent))
+	return errors.Join(setImmutable(filepath.Join(parent, filepath.Base(h.Path)), on), unbind())
 }
 
 // SetReadOnly changes the filesystem at the path itself, and so every mount of it in every namespace.
@@ -171,6 +240,10 @@ func (h Handover) SetReadOnly(on bool) error {
 	err := unix.Statfs(h.Path, &st)
 	// For these, statfs and mount have the same bits. With none for atime, a remount keeps what there is.
 	flags := uintptr(st.Flags&(unix.ST_NOSUID|unix.ST_NODEV|unix.ST_NOEXEC|unix.ST_SYNCHRONOUS)) | unix.MS_REMOUNT
+	const noSymfollow = 0x2000 // ST_NOSYMFOLLOW
+	if st.Flags&noSymfollow != 0 {
+		flags |= unix.MS_NOSYMFOLLOW
+	}
 	if on {
 		flags |= unix.MS_RDONLY
 	}

@@ -141,10 +141,16 @@ func (m *Mount) Shrinking() bool { return m.Record.Get().Job.Kind == api.EventSh
 
 // Report sets the condition of one source, or with nil clears it. It says whether the condition is new.
 func (m *Mount) Report(source string, severity api.Severity, err error) bool {
-	if errors.Is(err, lvm.ErrNotMounted) && time.Since(m.Started) < bootGrace {
+	if errors.Is(err, lvm.ErrNotMounted) && time.Since(m.Started) < bootGrace || m.stoppedByMove(err) {
 		severity = api.Info
 	}
 	return m.Node.Conditions.Report(m.Path, source, severity, err)
+}
+
+// stoppedByMove says that an error is what the planned stop of agentctl move looks like.
+func (m *Mount) stoppedByMove(err error) bool {
+	return err != nil && slices.Contains([]string{"read-only", "mount-missing", "mount-changed"}, health.Diagnose(err).Name) &&
+		lvm.MoveStopOf(api.Staging(api.Home(m.Path))).Planned()
 }
 
 // Clear ends the condition of one source.

@@ -125,6 +125,8 @@ type Attached struct {
 	Disk string `json:"disk"`
 	// Fixed is why its kind rules out growth in place, or empty.
 	Fixed string `json:"fixed,omitempty"`
+	// KMSKey is empty unless it is encrypted.
+	KMSKey string `json:"kms_key,omitempty"`
 }
 
 // Severity says how soon a condition needs a person.

@@ -17,6 +17,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"highwater/agent/settings"
+	"highwater/ebs"
 	"highwater/internal/api"
 	"highwater/internal/move"
 	"highwater/lvm"
@@ -165,6 +166,7 @@ func printMovePlan(w io.Writer, p move.Plan) {
 	}
 	row("Move", fmt.Sprintf("%s, %s: %s in %s", p.Path, from, p.Data, english.Plural(int(p.Files), "file", "")))
 	row("To", fmt.Sprintf("a new mount of %s of %s, which grows by itself. %s", p.Size, p.Filesystem, p.Lifetime()))
+	row("Volumes", describeSpec(p.Volume))
 	row("Cost", cost)
 	row("Time", "about "+took+" to copy and verify, while it stays in use",
 		"then, as soon as nothing has it open, writes fail until what has changed is copied")
@@ -173,6 +175,20 @@ func printMovePlan(w io.Writer, p move.Plan) {
 	row("Backups", p.Backups)
 	row("Note", p.Notes...)
 	t.Flush()
+}
+
+func describeSpec(s ebs.Spec) string {
+	text := s.Type
+	if s.IOPS != 0 {
+		text += fmt.Sprintf(", %d IOPS", s.IOPS)
+	}
+	if s.Throughput != 0 {
+		text += fmt.Sprintf(", %d MiB/s", s.Throughput)
+	}
+	if !s.Encrypted {
+		return text + ", not encrypted unless the account does so by default"
+	}
+	return text + ", encrypted with " + cmp.Or(s.KMSKey, "the account's default key")
 }
 
 // printableLines is for text with the names of users' files and processes.

@@ -1,6 +1,7 @@
 package move
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"highwater/internal/api"
 	"highwater/internal/move/tree"
 	"highwater/internal/wait"
+	"highwater/lvm"
 )
 
 const (
@@ -46,20 +48,9 @@ func (c *copying) run(ctx context.Context, req Request) (Result, error) {
 		if err := c.awaitUsers(ctx, began, req.Wait); err != nil {
 			return Result{}, err
 		}
-		stopped := time.Now()
-		old, err := locate(c.Path)
-		if err != nil {
-			return Result{}, err
-		}
-		err = c.commit(ctx)
-		if switched, unknown := c.switched(c.record); unknown != nil {
-			return Result{}, errors.Join(err, unknown)
-		} else if switched && err != nil { // fstab may not be on disk, so the new mount must take no writes yet
-			return Result{}, fmt.Errorf("%w: run this again", err)
-		} else if switched {
-			return c.finish(ctx, c.record, func(r *Result) { r.Stopped, r.Restart = time.Since(stopped).Seconds(), leftBehind(old, c.survey) })
-		} else if failure := c.source(c.record).unbar(); failure != nil || !errors.Is(err, errInUse) {
-			return Result{}, errors.Join(err, failure)
+		result, err := c.trySwitch(ctx)
+		if !errors.Is(err, errInUse) {
+			return result, err
 		} else if req.Wait > 0 && time.Since(began) > req.Wait {
 			return Result{}, err
 		}
@@ -70,6 +61,46 @@ func (c *copying) run(ctx context.Context, req Request) (Result, error) {
 			return Result{}, err
 		}
 	}
+}
+
+// trySwitch is the stop. It fails with errInUse only if writers are back in, and another try may work.
+func (c *copying) trySwitch(ctx context.Context) (Result, error) {
+	stopped := time.Now()
+	old, err := locate(c.Path)
+	if err != nil {
+		return Result{}, err
+	} else if err := c.keepIfOldIsKept(ctx, c.record, old); err != nil {
+		return Result{}, err
+	}
+	c.record.Old = origin{bootID(), old.mount, old.root, c.survey.Device}
+	if err := c.journal().save(c.record); err != nil {
+		return Result{}, err
+	}
+	end, err := lvm.MoveStopOf(c.Staging).Begin()
+	if err != nil {
+		return Result{}, err
+	}
+	defer end()
+	err = c.commit(ctx)
+	if switched, unknown := c.switched(c.record); unknown != nil {
+		return Result{}, unknown
+	} else if switched && err != nil {
+		return Result{}, fmt.Errorf("%w: run this again", err)
+	} else if switched {
+		return c.finish(ctx, c.record, stopped)
+	}
+	return Result{}, cmp.Or(c.source(c.record).unbar(), err)
+}
+
+// findUsers remembers the mounts among them.
+func (c *copying) findUsers() (usage, error) {
+	use, err := findUsers(c.survey, c.Path)
+	all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.record.Mounts, use.mounts))))
+	if err == nil && len(all) != len(c.record.Mounts) {
+		c.record.Mounts = all
+		err = c.journal().save(c.record)
+	}
+	return use, err
 }
 
 // catchUp copies and verifies the data while it is in use. A second round takes what changed during the first, which may be long.
@@ -102,7 +133,7 @@ func (c *copying) round(ctx context.Context, top string, barred bool) (found tre
 	if barred {
 		err = c.checkUnused()
 	} else {
-		use, err = findUsers(c.survey, c.Path)
+		use, err = c.findUsers()
 	}
 	if err != nil {
 		return found, err
@@ -160,7 +191,7 @@ func (c *copying) awaitAgent(ctx context.Context) error {
 func (c *copying) awaitUsers(ctx context.Context, began time.Time, limit time.Duration) error {
 	var shown []string
 	for copied, told := time.Now(), (time.Time{}); ; {
-		use, err := findUsers(c.survey, c.Path)
+		use, err := c.findUsers()
 		if err != nil {
 			return err
 		}

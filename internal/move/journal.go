@@ -38,6 +38,10 @@ type record struct {
 	Options []string `json:"options,omitempty"`
 	// NewUUID is empty until the staging mount is made.
 	NewUUID string `json:"new_uuid,omitempty"`
+	// Mounts are the mount points that have been seen among the users, and so had to be unmounted.
+	Mounts []string `json:"mounts,omitempty"`
+	// Old is set before writers are barred.
+	Old origin `json:"old,omitzero"`
 	// Remounted is set before a mount is made read-only.
 	Remounted bool `json:"remounted,omitempty"`
 	// Result is set once the move is done.

@@ -12,7 +12,6 @@ import (
 	"os"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"highwater/agent/settings"
@@ -34,11 +33,14 @@ type Host interface {
 	Usage(path string) (lvm.Usage, error)
 	DisksUnder(lvm.Mount) []lvm.Disk
 	Check(old lvm.Mount) (listed bool, err error)
+	AtBoot(path string) (bool, error)
+	Encrypted(device string) bool
 	Protect(on bool) error
 	SetReadOnly(on bool) error
 	Commit(ctx context.Context, uuid string, options []string) error
 	Committed(uuid string) (bool, error)
 	Switch(ctx context.Context, oldUUID, newUUID string) error
+	MountListed(ctx context.Context, path string) error
 	RemoveStaging() error
 }
 
@@ -82,7 +84,9 @@ type Result struct {
 	Stopped float64 `json:"stopped_seconds,omitempty"`
 	// Restart are processes that do not see the new mount.
 	Restart []string `json:"restart,omitempty"`
-	Plan    *Plan    `json:"plan,omitempty"`
+	// Unmounted are mount points that were unmounted for the switch, and could not be mounted again from fstab.
+	Unmounted []string `json:"unmounted,omitempty"`
+	Plan      *Plan    `json:"plan,omitempty"`
 }
 
 func (m *Mover) journal() journal { return journal{m.Journal} }
@@ -151,7 +155,12 @@ func (m *Mover) Run(ctx context.Context, req Request) (Result, error) {
 		return Result{}, err
 	} else if switched {
 		m.Report.Step("The switch was made before; finishing it")
-		return m.finish(ctx, r, func(*Result) {})
+		end, err := lvm.MoveStopOf(m.Staging).Begin()
+		if err != nil {
+			return Result{}, err
+		}
+		defer end()
+		return m.finish(ctx, r, time.Time{})
 	}
 	rsync, err := tree.FindRsync(ctx)
 	if err != nil {
@@ -217,46 +226,6 @@ func (m *Mover) isStaged(ctx context.Context) (bool, error) {
 	return slices.ContainsFunc(status.Mounts, func(w api.Mount) bool { return w.Path == m.Staging }), err
 }
 
-// finish is all that follows the commit. mounted adds what only the run that made it knows.
-func (m *Mover) finish(ctx context.Context, r *record, mounted func(*Result)) (Result, error) {
-	ctx, result := context.WithoutCancel(ctx), Result{Changed: true, Switched: true, Plan: &r.Plan}
-	err := m.source(r).vacate()
-	if err == nil {
-		err = m.Host.Switch(ctx, r.OldUUID, r.NewUUID)
-	}
-	if err != nil {
-		return Result{}, fmt.Errorf("%w. The data is safe on the new volumes, but not mounted at %s yet: run this again", err, m.Path)
-	}
-	lines := []string{fmt.Sprintf("%s is now a Highwater mount of %s.", m.Path, r.Plan.Filesystem)}
-	if mounted(&result); result.Stopped > 0 {
-		lines[0] += fmt.Sprintf(" Its users had to stop for %.1f s.", result.Stopped)
-	}
-	m.Report.Step(m.Path + " is on the new mount: start its users again")
-	if err = m.Host.RemoveStaging(); err == nil {
-		_, err = m.Agent.Do(ctx, api.Command{Verb: api.Rehome, Path: m.Path}, m.Report.Step)
-	}
-	if err != nil {
-		return Result{}, fmt.Errorf("%w. %s is on the new mount, and can be used; run this again to finish", err, m.Path)
-	}
-	if len(result.Restart) > 0 {
-		lines = append(lines, "If they use it, restart these, which do not see the new mount and cannot write there: "+
-			strings.Join(result.Restart, ", ")+".")
-	}
-	lines = append(lines, r.Plan.Lifetime(), r.Plan.Backups, fmt.Sprintf(
-		"The old data is unchanged in %s. Once you trust the copy, to delete it: %s", cmp.Or(r.Plan.Aside, r.Plan.From), r.Plan.Cleanup))
-	result.Message, r.Result = strings.Join(lines, "\n"), &result
-	m.journal().dropProofs()
-	return result, m.journal().save(r)
-}
-
-// Lifetime says what the instance's end does to the new volumes.
-func (p Plan) Lifetime() string {
-	if p.Keep {
-		return "The new volumes outlive the instance."
-	}
-	return "The new volumes are deleted with the instance, like the old (agentctl keep changes that)."
-}
-
 // Undo puts the path back as it was, and deletes the copy with its volumes.
 func (m *Mover) Undo(ctx context.Context) (Result, error) {
 	if r, err := m.journal().load(); r == nil {
@@ -294,6 +263,7 @@ func (m *Mover) Undo(ctx context.Context) (Result, error) {
 	} else if err := m.Host.RemoveStaging(); err != nil {
 		return Result{}, err
 	}
+	lvm.MoveStopOf(m.Staging).Remove()
 	defer os.Remove(m.Journal)
 	return Result{Message: m.Path + " is as it was, and its copy is deleted", Changed: true}, m.journal().remove()
 }

@@ -6,12 +6,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"highwater/agent/settings"
+	"highwater/ebs"
 	"highwater/internal/api"
 	"highwater/lvm"
 )
@@ -22,6 +24,10 @@ type bench struct {
 	*Mover
 	staged, committed, switched, rehomed bool
 	oldVolume                            api.Volume
+	oldKey                               string
+	kept, encrypted, notAtBoot           bool
+	// fstab says of each of its other mount points whether it has been mounted.
+	fstab map[string]bool
 	// at is called at each step, and can change the world or panic, as a kill.
 	at func(step string)
 }
@@ -87,11 +93,12 @@ func (b *bench) Status(context.Context) (s api.Status, _ error) {
 }
 
 func (b *bench) Volumes(context.Context) ([]api.Attached, error) {
-	return []api.Attached{{Volume: b.oldVolume, Disk: "/dev/old"}}, nil
+	return []api.Attached{{Volume: b.oldVolume, Disk: "/dev/old", KMSKey: b.oldKey}}, nil
 }
 
 func (b *bench) Do(_ context.Context, cmd api.Command, _ func(string)) (api.Result, error) {
 	defer b.at(string(cmd.Verb))
+	b.kept = b.kept || cmd.Keep || cmd.Verb == api.Keep
 	if b.staged, b.rehomed = cmd.Verb != api.Destroy, cmd.Verb == api.Rehome; !b.staged {
 		return api.Result{}, os.RemoveAll(b.Staging)
 	}
@@ -118,6 +125,17 @@ func (b *bench) SetReadOnly(bool) error {
 }
 func (b *bench) Committed(string) (bool, error) { return b.committed, nil }
 func (b *bench) RemoveStaging() error           { b.at("unstage"); return nil }
+
+func (b *bench) AtBoot(string) (bool, error) { return !b.notAtBoot, nil }
+func (b *bench) Encrypted(string) bool       { return b.encrypted }
+
+func (b *bench) MountListed(_ context.Context, path string) error {
+	if _, listed := b.fstab[path]; !listed {
+		return lvm.ErrNotInFstab
+	}
+	b.fstab[path] = true
+	return nil
+}
 
 func (b *bench) Commit(context.Context, string, []string) error {
 	b.committed = true
@@ -255,4 +273,104 @@ func TestWhatTheSystemNeedsIsRefused(t *testing.T) {
 			t.Errorf("%s: %v", path, err)
 		}
 	}
+}
+
+func TestNewVolumesAreLikeTheOldUnlessSet(t *testing.T) {
+	b := newBench(t)
+	b.oldKey = "theirs"
+	io2 := api.Volume{Type: "io2", GiB: 500, IOPS: 20000}
+	for _, c := range []struct {
+		old   api.Volume
+		set   map[string]string
+		want  ebs.Spec
+		notes int
+	}{
+		{io2, nil, ebs.Spec{Type: "io2", IOPS: 20000, KMSKey: "theirs"}, 0},
+		{io2, map[string]string{"volume.type": "gp3", "volume.kms_key": "mine"}, ebs.Spec{Type: "gp3", KMSKey: "mine"}, 2},
+		{api.Volume{Type: "gp3", GiB: 8, IOPS: 3000, Throughput: 125}, nil, ebs.Spec{Type: "gp3", KMSKey: "theirs"}, 0},
+		{api.Volume{Type: "gp2", GiB: 2000}, nil, ebs.Spec{Type: "gp3", IOPS: 6000, Throughput: 250, KMSKey: "theirs"}, 0},
+	} {
+		b.oldVolume, c.want.Encrypted = c.old, true
+		r, err := b.plan(t.Context(), api.Command{Settings: c.set})
+		b.must(err)
+		asked, _, err := b.Settings.With(b.Path, r.Init.Settings, settings.Facts{})
+		smallest, _ := c.want.Sizes()
+		if b.must(err); r.Plan.Volume != c.want || asked.Volume.Over(ebs.DefaultSpec()) != c.want || len(r.Plan.Notes) != c.notes ||
+			r.Init.Size != api.Size(smallest)*api.GiB {
+			t.Errorf("%+v gives %+v", c, r)
+		}
+	}
+}
+
+func TestAKeepAfterThePlanCounts(t *testing.T) {
+	b := newBench(t)
+	if _, err := b.move(Request{CopyOnly: true}); err != nil || b.kept {
+		t.Fatal(err)
+	}
+	b.oldVolume.DeleteOnTermination = false
+	if result, err := b.move(Request{}); err != nil || !b.kept || !result.Plan.Keep {
+		t.Error(result, err)
+	}
+}
+
+func TestASourceThatAMoveWouldHarmIsRefused(t *testing.T) {
+	for cause, arrange := range map[string]func(*bench){
+		"dm-crypt":            func(b *bench) { b.encrypted = true },
+		"boot does not mount": func(b *bench) { b.notAtBoot = true },
+		"logins":              func(b *bench) { b.must(os.Mkdir(b.Path+"/.ssh", 0o700)) },
+	} {
+		t.Run(cause, func(t *testing.T) {
+			b := newBench(t)
+			arrange(b)
+			if _, err := b.move(Request{}); err == nil || !strings.Contains(err.Error(), cause) || b.staged {
+				t.Error(err)
+			}
+		})
+	}
+}
+
+func TestOptionsAreKeptOrNoted(t *testing.T) {
+	var p planner
+	p.place.mount.Options, p.place.mount.VFSOptions = "ro,nodev,relatime,nosymfollow", `ro,sync,context="a:b:c:s0:c1,c2",errors=remount-ro`
+	if p.chooseOptions(); strings.Join(p.Options, ",") != "nodev,nosymfollow" || !strings.Contains(p.Plan.Notes[0], " context, ro, sync.") {
+		t.Error(p.Options, p.Plan.Notes)
+	}
+}
+
+func TestAResumedSwitchMountsAgainAndNamesWhatIsLeft(t *testing.T) {
+	b := newBench(t)
+	for n := 7; !b.committed; n++ {
+		b.killAt(n)
+	}
+	r, err := b.journal().load()
+	b.must(err)
+	r.Mounts, b.fstab = []string{b.Path + "/wal", b.Path + "/byhand"}, map[string]bool{b.Path + "/wal": false}
+	b.must(b.journal().save(r))
+	reader := exec.CommandContext(t.Context(), "sleep", "100")
+	reader.Dir = r.Plan.Aside
+	b.must(reader.Start())
+	result, err := b.move(Request{})
+	if b.must(err); !b.fstab[b.Path+"/wal"] || !slices.Equal(result.Unmounted, r.Mounts[1:]) || !strings.Contains(result.Message, "/byhand") ||
+		!slices.Contains(result.Restart, describe(reader.Process.Pid)) {
+		t.Errorf("%+v", result)
+	}
+}
+
+func TestOnlyABarWithNoMoveIsAbandoned(t *testing.T) {
+	b := newBench(t)
+	sign, stopped := lvm.MoveStopOf(b.Staging), false
+	b.at = func(step string) {
+		stopped = stopped || strings.Contains(step, "barring")
+		if sign.Planned() != stopped || sign.Abandoned(b.Path) {
+			t.Errorf("the sign is wrong at %q", step)
+		} else if step == "commit" {
+			panic("killed")
+		}
+	}
+	defer func() {
+		if recover() != "killed" || sign.Planned() || !sign.Abandoned(b.Path) {
+			t.Error("the kill is not seen")
+		}
+	}()
+	_, _ = b.move(Request{})
 }

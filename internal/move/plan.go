@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -42,6 +43,8 @@ type Plan struct {
 	Filesystem string   `json:"filesystem"`
 	Size       api.Size `json:"size_bytes"`
 	Keep       bool     `json:"keep"`
+	// Volume is the kind that the new volumes are.
+	Volume ebs.Spec `json:"volume"`
 	// Seconds is about how long the copy and its verification take, while the data stays in use.
 	Seconds float64 `json:"seconds"`
 	// OldVolumes are under the old data. OldMonthlyCost is zero for a folder, whose filesystem stays.
@@ -81,6 +84,7 @@ type planner struct {
 	// old is the filesystem that has the data, and watched what the agent says of the path, if it watches it.
 	old     lvm.Mount
 	watched api.Mount
+	under   oldVolumes
 }
 
 func (m *Mover) plan(ctx context.Context, asked api.Command) (*record, error) {
@@ -100,12 +104,13 @@ func (m *Mover) plan(ctx context.Context, asked api.Command) (*record, error) {
 		return nil, err
 	}
 	p.Plan.Users, p.Plan.Data, p.Plan.Files = append([]string{}, use.users...), api.Size(survey.Bytes), survey.Files
-	spec, err := p.chooseMount()
-	if err != nil {
+	p.Mounts = slices.Compact(slices.Sorted(slices.Values(use.mounts)))
+	if p.under, err = m.volumesUnder(ctx, p.old); err != nil {
 		return nil, err
-	} else if err := p.weighVolumes(ctx, spec); err != nil {
+	} else if err := p.chooseMount(); err != nil {
 		return nil, err
 	}
+	p.weighVolumes()
 	p.noteLosses(survey)
 	return &p.record, nil
 }
@@ -130,9 +135,10 @@ func (p *planner) findSource() (err error) {
 		return err
 	}
 	p.OldUUID, p.Inode, p.Plan.From = p.old.UUID, info.Sys().(*syscall.Stat_t).Ino, cmp.Or(p.old.Device(), p.place.mount.Source)
-	p.Options = slices.DeleteFunc(strings.Split(p.place.mount.Options, ","), func(option string) bool {
-		return !slices.Contains([]string{"nosuid", "nodev", "noexec", "noatime", "nodiratime"}, option)
-	})
+	if err := p.checkSource(); err != nil {
+		return err
+	}
+	p.chooseOptions()
 	if !p.place.isMount() {
 		p.Plan.Aside = p.Path + api.OldSuffix
 		for i := 2; exists(p.Plan.Aside); i++ {
@@ -148,6 +154,40 @@ func (p *planner) findSource() (err error) {
 		p.note("/etc/fstab has no line for %s. If a script mounts it at boot, take that out, or it will cover the new mount.", p.Path)
 	}
 	return err
+}
+
+// checkSource refuses data that a move would leave less safe, or hidden, or without which nobody could log in to resume it.
+func (p *planner) checkSource() error {
+	parent := placeIn(p.place.table, filepath.Dir(p.Path)).mount.Mountpoint
+	holds := func(needed string) bool { return within(settings.Resolve(needed), p.Path) }
+	needed := slices.ContainsFunc([]string{"/home", "/root", "/tmp", "/var/log", "/var/tmp"}, holds) || exists(p.Path+"/.ssh")
+	if needed && !p.place.isMount() {
+		return fmt.Errorf("logins or services need %s, which a power cut during the switch would leave barred: move a folder in it", p.Path)
+	} else if p.Host.Encrypted(p.Plan.From) {
+		return fmt.Errorf("%s is encrypted with dm-crypt, which the new mount would not be: use agentctl init, and copy it", p.Plan.From)
+	}
+	mounted, err := p.Host.AtBoot(parent)
+	if err == nil && !mounted {
+		err = fmt.Errorf("a boot does not mount %s, so it would later hide the new mount: give it a line in /etc/fstab", parent)
+	}
+	return err
+}
+
+// chooseOptions keeps those of the mount. Those of the filesystem cannot be added while it is mounted for the copy.
+func (p *planner) chooseOptions() {
+	var lost []string
+	for option := range strings.SplitSeq(p.place.mount.Options+","+p.place.mount.VFSOptions, ",") {
+		switch name, _, _ := strings.Cut(option, "="); name {
+		case "nosuid", "nodev", "noexec", "noatime", "nodiratime", "nosymfollow":
+			p.Options = append(p.Options, name)
+		case "ro", "sync", "dirsync", "wsync", "grpid", "context", "fscontext", "defcontext", "rootcontext":
+			lost = append(lost, name)
+		}
+	}
+	if slices.Sort(lost); len(lost) > 0 {
+		const format = "The new mount is without the options %s. If you need them, add them to its line in /etc/fstab, and mount it anew."
+		p.note(format, strings.Join(slices.Compact(lost), ", "))
+	}
 }
 
 func exists(path string) bool {
@@ -181,7 +221,7 @@ func (p *planner) checkAgent(ctx context.Context) error {
 func (p *planner) made() bool { return p.watched.Path != "" && !p.watched.Adopted }
 
 // chooseMount settles what init is asked for. A watched mount hands on the settings that were given to it.
-func (p *planner) chooseMount() (ebs.Spec, error) {
+func (p *planner) chooseMount() error {
 	same := p.old.Filesystem
 	if strings.HasPrefix(same, "ext") {
 		same = "ext4"
@@ -191,16 +231,22 @@ func (p *planner) chooseMount() (ebs.Spec, error) {
 	init.Filesystem = cmp.Or(init.Filesystem, p.Asked.Settings["filesystem"], same)
 	for _, s := range p.watched.Settings {
 		handedOn := slices.Contains(settings.PolicyKeys(), s.Key) || strings.HasPrefix(s.Key, "volume.") || s.Key == "shrinkable"
-		if s.Source == api.FromFlag && handedOn && (!strings.HasPrefix(s.Key, "shrink") || init.Filesystem == same) {
+		if _, retyped := p.Asked.Settings["volume.type"]; retyped && (s.Key == "volume.iops" || s.Key == "volume.throughput") {
+			continue
+		} else if s.Source == api.FromFlag && handedOn && (!strings.HasPrefix(s.Key, "shrink") || init.Filesystem == same) {
 			init.Settings[s.Key] = s.Value
 		}
 	}
 	maps.Copy(init.Settings, p.Asked.Settings)
 	s, _, err := p.Settings.With(p.Path, init.Settings, settings.Facts{Unmade: true})
+	if err == nil {
+		maps.Copy(init.Settings, p.under.inherited(s.Volume))
+		s, _, err = p.Settings.With(p.Path, init.Settings, settings.Facts{Unmade: true})
+	}
 	if err != nil {
-		return ebs.Spec{}, err
+		return err
 	} else if !slices.Contains([]string{"xfs", "ext4", "btrfs"}, init.Filesystem) {
-		return ebs.Spec{}, fmt.Errorf("--fs: %q is not one of xfs, ext4 and btrfs", init.Filesystem)
+		return fmt.Errorf("--fs: %q is not one of xfs, ext4 and btrfs", init.Filesystem)
 	}
 	spec, needed := s.Volume.Over(ebs.DefaultSpec()), int64(p.Plan.Data)+p.Plan.Files*inodeSize
 	if init.Filesystem == "ext4" {
@@ -212,7 +258,7 @@ func (p *planner) chooseMount() (ebs.Spec, error) {
 	init.Size = cmp.Or(init.Size, api.Size(min(s.MaxSize, max(least/api.GiB+1, int64(smallest))*api.GiB)))
 	if needed > s.MaxSize || int64(init.Size) > s.MaxSize {
 		const format = "%s is past the maximum of %s: raise it with --max-size"
-		return spec, fmt.Errorf(format, max(api.Size(needed), init.Size), api.Size(s.MaxSize))
+		return fmt.Errorf(format, max(api.Size(needed), init.Size), api.Size(s.MaxSize))
 	}
 	gib := int(max(int64(init.Size), min(least, s.MaxSize), 1)-1)/api.GiB + 1
 	if needed > int64(init.Size) {
@@ -223,48 +269,7 @@ func (p *planner) chooseMount() (ebs.Spec, error) {
 	init.Keep = init.Keep || s.Making.Keep
 	p.Plan.Filesystem, p.Plan.Size, p.Plan.MonthlyCost = init.Filesystem, init.Size, spec.MonthlyCost(gib)
 	p.Plan.Seconds = 2*float64(p.Plan.Data)/spec.Speed(gib) + float64(p.Plan.Files)/filesPerSecond
-	return spec, nil
-}
-
-// weighVolumes keeps the new volumes unless every old disk is known to end with the instance.
-func (p *planner) weighVolumes(ctx context.Context, spec ebs.Spec) error {
-	attached, err := p.Agent.Volumes(ctx)
-	if err != nil {
-		return fmt.Errorf("ask EC2 whether the old volumes outlive the instance: %w", err)
-	}
-	disks, monthly := p.Host.DisksUnder(p.old), 0.0
-	p.Plan.OldVolumes, p.Init.Keep = []string{}, p.Init.Keep || len(disks) == 0
-	for _, d := range disks {
-		i := slices.IndexFunc(attached, func(v api.Attached) bool { return v.Disk == d.Path })
-		if i < 0 {
-			p.Init.Keep = p.Init.Keep || !d.InstanceStore
-			continue
-		}
-		v := attached[i]
-		p.Plan.OldVolumes, p.Init.Keep = append(p.Plan.OldVolumes, v.ID), p.Init.Keep || !v.DeleteOnTermination
-		monthly += v.MonthlyCost * min(1, float64(p.old.Size)/float64(d.Size))
-		if old := (ebs.Spec{Type: v.Type, IOPS: v.IOPS, Throughput: v.Throughput}); old.Speed(v.GiB) > spec.Speed(int(p.Init.Size/api.GiB)) ||
-			v.IOPS > max(spec.IOPS, 3000) {
-			const format = "%s is a %s volume that is faster than the new %s: to match it, --set volume.type, volume.iops or volume.throughput."
-			p.note(format, v.ID, v.Type, spec.Type)
-		}
-	}
-	volumes := cmp.Or(strings.Join(p.Plan.OldVolumes, ", "), p.Plan.From)
-	p.Plan.Keep = p.Init.Keep
-	p.Plan.Backups = fmt.Sprintf("Snapshots of %s will no longer hold this data. The new mount can span several volumes, "+
-		"so snapshot the instance's volumes as one set: see docs/backups.md.", volumes)
-	switch {
-	case !p.place.isMount():
-		p.Plan.Cleanup = "rm -rf --one-file-system " + quote(p.Plan.Aside)
-		return nil
-	case p.made():
-		p.Plan.Cleanup = "agentctl destroy " + quote(p.Path+api.OldSuffix)
-	case p.old.VG != "":
-		p.Plan.Cleanup = fmt.Sprintf("lvremove %s, and if nothing else is on %s, detach and delete that", p.old.Place(), volumes)
-	default:
-		p.Plan.Cleanup = fmt.Sprintf("if nothing else is on %s, aws ec2 detach-volume and then aws ec2 delete-volume", volumes)
-	}
-	p.Plan.OldMonthlyCost = monthly
+	p.Plan.Volume = spec
 	return nil
 }
 

@@ -13,7 +13,6 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
-	"highwater/internal/api"
 	"highwater/internal/move/tree"
 )
 
@@ -23,40 +22,8 @@ type usage struct {
 	users []string
 	// writing has the inodes that are open for writing, or mapped and shared.
 	writing map[uint64]bool
-}
-
-// place is a folder as the kernel's mount tables name it.
-type place struct {
-	path string
-	// mount holds it, and root is its path from the top of that filesystem.
-	mount mountinfo.Info
-	root  string
-	// table has the mounts of this process.
-	table []*mountinfo.Info
-}
-
-func locate(path string) (p place, err error) {
-	p.path = path
-	if p.table, err = mountinfo.GetMounts(nil); err != nil {
-		return p, err
-	}
-	for _, m := range p.table {
-		if within(path, m.Mountpoint) && len(m.Mountpoint) >= len(p.mount.Mountpoint) {
-			p.mount = *m
-		}
-	}
-	p.root = filepath.Join(p.mount.Root, strings.TrimPrefix(path, p.mount.Mountpoint))
-	return p, nil
-}
-
-func (p place) isMount() bool { return p.mount.Mountpoint == p.path }
-
-func (p place) sameFilesystem(m *mountinfo.Info) bool {
-	return m.Major == p.mount.Major && m.Minor == p.mount.Minor
-}
-
-func within(path, folder string) bool {
-	return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
+	// mounts are the mount points, in this namespace, among the users.
+	mounts []string
 }
 
 // findUsers looks through every process, whatever its mount namespace. home is the path by which users know the folder.
@@ -67,8 +34,8 @@ func findUsers(s *tree.Survey, home string) (usage, error) {
 		return u, err
 	}
 	for _, m := range p.table {
-		if m.ID != p.mount.ID && (p.isHeldBy(m, home) || m.Mountpoint != p.path && within(m.Mountpoint, p.path)) {
-			u.users = append(u.users, "the mount at "+m.Mountpoint)
+		if m.ID != p.mount.ID && (p.isHeldBy(m, p.table, home) || m.Mountpoint != p.path && within(m.Mountpoint, p.path)) {
+			u.users, u.mounts = append(u.users, "the mount at "+m.Mountpoint), append(u.mounts, m.Mountpoint)
 		}
 	}
 	for _, pid := range processes() {
@@ -79,27 +46,15 @@ func findUsers(s *tree.Survey, home string) (usage, error) {
 	for pid, table := range otherNamespaces() {
 		// A plain copy of the old mount becomes read-only with it, and most follow the switch.
 		if i := slices.IndexFunc(table, func(m *mountinfo.Info) bool {
-			return p.isHeldBy(m, home) && (!p.isMount() || !p.sameFilesystem(m) || m.Root != p.root)
+			return p.isHeldBy(m, table, home) && !p.isCopiedAs(m, table)
 		}); i >= 0 {
 			u.users = append(u.users, describe(pid)+" has it mounted at "+table[i].Mountpoint)
 		}
 	}
-	for _, file := range kernelFiles() {
-		if within(file, p.path) {
-			u.users = append(u.users, "a loop device or swap space on "+file)
-		}
-	}
+	exports, _ := os.ReadFile("/var/lib/nfs/etab")
+	u.users = slices.Concat(u.users, p.loopDevices(s, u.writing), p.swapFiles(), p.exportedBy(string(exports), home))
 	slices.Sort(u.users)
 	return u, nil
-}
-
-// isHeldBy says whether a mount shows the folder or a part of it, or is an overlay with a layer there.
-func (p place) isHeldBy(m *mountinfo.Info, home string) bool {
-	if m.FSType == "overlay" {
-		layers := strings.FieldsFunc(m.VFSOptions, func(r rune) bool { return strings.ContainsRune(",:=", r) })
-		return slices.ContainsFunc(layers, func(layer string) bool { return within(layer, home) })
-	}
-	return p.sameFilesystem(m) && within(m.Root, p.root)
 }
 
 // openedBy says how a process uses the folder, or is empty. It adds what the process could write to.
@@ -111,7 +66,7 @@ func (p place) openedBy(pid int, s *tree.Survey, writing map[uint64]bool) (how s
 			return
 		} else if unix.Mkdev(st.Dev_major, st.Dev_minor) != s.Device {
 			return
-		} else if name, _ := os.Readlink(dir + link); p.isMount() || s.Has(st.Ino) || within(name, p.path) {
+		} else if name, _ := os.Readlink(dir + link); p.has(s, st.Ino, name) {
 			how = cmp.Or(how, fmt.Sprintf(format, name))
 			writing[st.Ino] = writing[st.Ino] || writes()
 		}
@@ -128,7 +83,7 @@ func (p place) openedBy(pid int, s *tree.Survey, writing map[uint64]bool) (how s
 		device := fmt.Sprintf("%02x:%02x", p.mount.Major, p.mount.Minor)
 		for lines := bufio.NewScanner(maps); lines.Scan(); {
 			if f := strings.Fields(lines.Text()); len(f) > 5 && f[3] == device {
-				if inode, _ := strconv.ParseUint(f[4], 10, 64); p.isMount() || s.Has(inode) || within(f[5], p.path) {
+				if inode, _ := strconv.ParseUint(f[4], 10, 64); p.has(s, inode, f[5]) {
 					how = cmp.Or(how, "has "+strings.Join(f[5:], " ")+" mapped")
 					writing[inode] = writing[inode] || strings.HasSuffix(f[1], "s")
 				}
@@ -169,20 +124,6 @@ func otherNamespaces() map[int][]*mountinfo.Info {
 	return tables
 }
 
-// kernelFiles are open though no process has them.
-func kernelFiles() (files []string) {
-	loops, _ := filepath.Glob("/sys/block/loop*/loop/backing_file")
-	for _, loop := range loops {
-		name, _ := os.ReadFile(loop)
-		files = append(files, strings.TrimSpace(string(name)))
-	}
-	swaps, _ := os.ReadFile("/proc/swaps")
-	for line := range strings.Lines(string(swaps)) {
-		files = append(files, strings.ReplaceAll(strings.Fields(line)[0], `\040`, " "))
-	}
-	return files
-}
-
 // describe names a process, and its service if it has one.
 func describe(pid int) string {
 	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
@@ -192,24 +133,4 @@ func describe(pid int) string {
 		text += ", " + unit
 	}
 	return text + ")"
-}
-
-// leftBehind names the readers that came during the stop, and the namespaces with the old data that the new mount has not reached.
-func leftBehind(old place, s *tree.Survey) (names []string) {
-	for _, pid := range processes() {
-		if old.openedBy(pid, s, map[uint64]bool{}) != "" {
-			names = append(names, describe(pid))
-		}
-	}
-	now, err := locate(old.path)
-	for pid, table := range otherNamespaces() {
-		saw := slices.ContainsFunc(table, func(m *mountinfo.Info) bool { return old.sameFilesystem(m) && within(old.root, m.Root) })
-		if err == nil && saw && !slices.ContainsFunc(table, func(m *mountinfo.Info) bool {
-			return now.sameFilesystem(m) && !strings.Contains(m.Mountpoint, api.MovesDir)
-		}) {
-			names = append(names, describe(pid))
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
 }

@@ -4,6 +4,7 @@ package scenarios
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 
@@ -62,6 +63,20 @@ func (n node) stallMoveAt(moment string) {
 	n.awaitTrap()
 }
 
+func (n node) awaitSeverity(path, condition string, severity api.Severity) {
+	n.t.Helper()
+	n.Eventually(condition+" is "+string(severity), func() bool {
+		return slices.ContainsFunc(n.mount(path).Conditions, func(c api.Condition) bool { return c.Name == condition && c.Severity == severity })
+	})
+}
+
+// inNamespace starts a unit that has a path bound at /mnt/inside, in a private mount namespace, and then runs a command.
+func (n node) inNamespace(unit, path, command string) {
+	n.Sh(`mkdir -p /mnt/inside; rm -f /run/inside
+		systemd-run --quiet --collect --unit "$1" unshare -m sh -ec "mount --bind $2 /mnt/inside; $3; touch /run/inside; sleep 1000"
+		until [ -e /run/inside ]; do systemctl -q is-active "$1" || exit 1; sleep 0.1; done`, unit, path, command)
+}
+
 func (n node) checkMoved(path string, kept bool) {
 	n.t.Helper()
 	n.awaitCalm()
@@ -109,17 +124,26 @@ func TestMoveAVolume(t *testing.T) {
 	if out, exit := n.Try("unshare", "-m", "touch", "/data/late"); exit == 0 || !strings.Contains(out, "Read-only") {
 		t.Errorf("a writer is not barred: %s", out)
 	}
+	n.awaitSeverity("/data", "read-only", api.Info)
 	n.PowerCut()
 
 	// The old volume is the truth again. The change to big3 keeps its size and time.
 	n.Sh(`agentctl wait /data; cd /data; rm doomed; touch -r big3 /run/was
 		echo changed | dd of=big3 bs=1 seek=999999 conv=notrunc status=none; touch -r /run/was big3; cd /; ` + user)
+	n.inNamespace("container", "/data", "true")
+	n.Sh(`mkdir /data/wal /other; echo 'tmpfs /data/wal tmpfs nofail,size=1m' >>/etc/fstab; systemctl daemon-reload; mount /data/wal`)
 	n.startMove("/data")
 	n.awaitMoveNames("user.service")
+	n.awaitMoveNames("the mount at /data/wal")
+	n.awaitMoveNames("container.service) has it mounted at /mnt/inside")
+	// The bind is what a kill leaves of the protection of the mount point.
+	n.Sh(`systemctl stop container; umount /data/wal; mkdir "$1"; mount --bind / "$1"; mount -t tmpfs other /other`,
+		api.Staging("/data")+".parent")
 	n.Sh(`cd /data/odd; touch -r same /run/was; echo SAME >same; touch -r /run/was same; head -c 8M /dev/urandom >last; systemctl stop user`)
 	result := n.awaitMove()
 	t.Logf("%s in %d files: the users had to stop for %.1f s", result.Plan.Data, result.Plan.Files, result.Stopped)
 
+	n.Sh(`mountpoint /other; mountpoint /data/wal; umount /data/wal; sed -i '\,/data/wal,d' /etc/fstab; systemctl daemon-reload`)
 	n.Sh(`mkdir /old; mount -o ro "$1" /old; findmnt -no OPTIONS /data | grep -q nosuid; [ ! -e /data/doomed ]`, n.Device(old))
 	if was, now := n.fingerprint("/old"), n.fingerprint("/data"); was != now {
 		t.Errorf("the old data gives\n%s\nand the new\n%s", was, now)
@@ -140,20 +164,20 @@ func TestMoveAFolder(t *testing.T) {
 	const path = "/var/lib/app"
 	n := start(t)
 	n.installShims()
-	n.Sh(`ln -s /usr/local/lib/shim /usr/local/sbin/rsync; mkdir -p /mnt/inside "$1"; cd "$1"; `+oddFiles+`; sync; cp /etc/fstab /root`, path)
-	const container = `systemd-run --quiet --collect --unit user unshare -m sh -c \
-		'mount --bind /var/lib/app/odd /mnt/inside; echo line >>/mnt/inside/log; sync; sleep 1000'
-		until grep -qs /mnt/inside "/proc/$(systemctl show -p MainPID --value user)/mountinfo"; do sleep 0.1; done`
+	n.Sh(`ln -s /usr/local/lib/shim /usr/local/sbin/rsync; mkdir -p "$1"; cd "$1"; `+oddFiles+`; sync; cp /etc/fstab /root`, path)
+	container := func() { n.inNamespace("user", path+"/odd", "echo line >>/mnt/inside/log; sync") }
+	n.refused("logins or services need", "move", "/var/log")
 	n.refused("the system needs", "move", "/var/lib")
 
 	// A power cut leaves the bar in place, and an undo lifts it.
-	n.Sh(container)
+	container()
 	n.startMove(path)
 	n.awaitMoveNames("has it mounted at /mnt/inside")
 	want := n.fingerprint(path)
 	n.stallMoveAt("rsync-before")
 	n.PowerCut()
 	n.Sh(`if mkdir -p "$1/new" || rm -f "$1"; then exit 1; fi; grep -q -- --undo "$1"; agentctl wait "$2"`, path, api.Staging(path))
+	n.awaitSeverity(api.Staging(path), "move-interrupted", api.Critical)
 	n.ctl("move", path, "--undo")
 	n.Sh(`cmp /etc/fstab /root/fstab; [ ! -e "$1.before-move" ]; [ ! -e "$2$1" ]`, path, api.MovesDir)
 	if n.noLeak(0); n.fingerprint(path) != want {
@@ -161,9 +185,16 @@ func TestMoveAFolder(t *testing.T) {
 	}
 
 	// After a power cut just after the switch, the boot mounts the copy, and the agent watches it unasked.
-	n.Sh(container)
+	container()
+	n.Sh(`mkdir -p "$1/held/upper" "$1/held/work" /mnt/lower /mnt/merged; truncate -s 1M "$1/held/disk"; ln -s "$1/held" /link
+		modprobe -a loop overlay
+		unshare -m sh -ec 'mount --bind /link /mnt/inside; losetup --find --show /mnt/inside/disk' >/run/loop-device
+		mount -t overlay -o lowerdir=/mnt/lower,upperdir=/link/upper,workdir=/link/work overlay /mnt/merged`, path)
 	n.startMove(path, "--keep")
 	n.awaitMoveNames("user.service")
+	n.awaitMoveNames("the mount at /mnt/merged")
+	n.awaitMoveNames("the loop device /dev/loop")
+	n.Sh(`umount /mnt/merged; losetup --detach "$(cat /run/loop-device)"; rm -r "$1/held"; sync`, path)
 	want = n.fingerprint(path)
 	n.stallMoveAt("mount-before")
 	n.PowerCut()
@@ -173,8 +204,8 @@ func TestMoveAFolder(t *testing.T) {
 	}
 	n.Sh(`mountpoint -q "$1"; echo newer >"$1/odd/plain"`, path)
 	want = n.fingerprint(path)
-	if t.Log(n.ctl("move", path)); n.fingerprint(path) != want {
-		t.Fatal("it copied after the switch")
+	if out := n.ctl("move", path); n.fingerprint(path) != want || !strings.Contains(out, "/mnt/merged") {
+		t.Fatalf("it copied after the switch, or does not name the overlay:\n%s", out)
 	}
 	n.checkMoved(path, true)
 

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"highwater/internal/api"
+	"highwater/internal/lab/fakeaws"
 	"highwater/internal/lab/guest"
 	"highwater/internal/lab/labtest"
 )
@@ -163,6 +164,12 @@ func TestSELinuxEnforcing(t *testing.T) {
 	n.Reboot()
 	w.Verify()
 	n.Sh(`mountpoint /var/lib/postgresql; test -z "$(restorecon -nvR /etc/fstab /var/lib/postgresql | tee /dev/stderr)"`)
+
+	// The top of a filesystem that was made by hand has no label.
+	_, disk := n.AddVolume(fakeaws.VolumeSpec{SizeGiB: 1})
+	n.Sh(`mkfs.xfs -q "$1"; mkdir /byhand; mount "$1" /byhand; echo text >/byhand/log; chcon system_u:object_r:var_log_t:s0 /byhand/log`, disk)
+	n.ctl("move", "/byhand", "--yes", "--timeout", "1m")
+	n.Sh(`stat -c %C /byhand/log | grep var_log_t; grep text /byhand/log; findmnt -no SOURCE /byhand | grep hw_`)
 	n.awaitCalm()
 }
 

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -63,13 +64,39 @@ func (r Rsync) Copy(ctx context.Context, s *Survey, to string, writing map[uint6
 	}
 	if err := r.run(ctx, s.Top, to, later, progress); err != nil {
 		return err
+	} else if err := copyLabels(ctx, s.Top, to); err != nil {
+		return err
 	}
-	top, err := root.Open(".")
+	return flush(to)
+}
+
+// flush writes out the whole filesystem that has a folder.
+func flush(path string) error {
+	dir, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	defer top.Close()
-	return os.NewSyscallError("flush "+to, unix.Syncfs(int(top.Fd())))
+	defer dir.Close()
+	return os.NewSyscallError("flush "+path, unix.Syncfs(int(dir.Fd())))
+}
+
+const labelAttribute = "security.selinux"
+
+// copyLabels walks the copy, which nobody else changes, so that no symbolic link can lead a label elsewhere.
+func copyLabels(ctx context.Context, from, to string) error {
+	return filepath.WalkDir(to, func(path string, _ fs.DirEntry, err error) error {
+		if err := cmp.Or(context.Cause(ctx), err); err != nil {
+			return err
+		}
+		want, _ := attributesOf(from + strings.TrimPrefix(path, to)) // Verify reports what cannot be read
+		label, labelled := want[labelAttribute]
+		if !labelled {
+			return nil
+		} else if have, _ := attributesOf(path); have[labelAttribute] == label { // a new ctime would cost the file its proof
+			return nil
+		}
+		return os.NewSyscallError("label "+path, unix.Lsetxattr(path, labelAttribute, []byte(label), 0))
+	})
 }
 
 // copySparse gives the copy its content, time and names, so that rsync has only the rest to set.
@@ -122,6 +149,7 @@ func (r Rsync) run(ctx context.Context, from, to string, excluded []string, prog
 	args := []string{
 		"--archive", "--hard-links", "--acls", "-XX", "--sparse", "--numeric-ids", "--one-file-system", "--modify-window=-1",
 		"--delete-before", "--force", "--info=progress2", "--from0", "--exclude-from=-", "--filter=-x system.*",
+		"--filter=-x " + labelAttribute, // or it would try to remove one that the original lacks, which SELinux forbids
 	}
 	for _, prefix := range ownAttributes() {
 		args = append(args, "--filter=-x "+prefix+"*")

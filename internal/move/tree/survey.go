@@ -58,6 +58,8 @@ func Walk(ctx context.Context, top string) (*Survey, error) {
 				return fmt.Errorf("%s is a btrfs subvolume, which a copy would not keep: move it out first", path)
 			}
 			return fs.SkipDir
+		case st.Attributes&unix.STATX_ATTR_ENCRYPTED != 0:
+			return fmt.Errorf("%s is encrypted with fscrypt, which a copy would not be: move it out first", path)
 		}
 		if kind(st) == unix.S_IFREG && int64(st.Size)-allocated(st) >= largeHoles {
 			name, _ := filepath.Rel(top, path)

@@ -187,3 +187,26 @@ func TestAMissingRsyncIsNamed(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestAStoreThroughAnUnseenMappingIsFound(t *testing.T) {
+	p := newPair(t)
+	f, err := os.OpenFile(p.at("b"), os.O_RDWR, 0)
+	p.must(err)
+	defer f.Close()
+	page, err := unix.Mmap(int(f.Fd()), 0, 4, unix.PROT_WRITE|unix.PROT_READ, unix.MAP_SHARED)
+	p.must(err)
+	defer func() { p.must(unix.Munmap(page)) }()
+	p.must(Rsync{}.Copy(t.Context(), p.survey(), p.to, nil, func(float64) {}))
+	page[0] = 't' // dirty, though as it was
+	info, err := f.Stat()
+	p.must(err)
+	p.must(os.Chtimes(filepath.Join(p.to, "b"), time.Time{}, info.ModTime()))
+	time.Sleep(100 * time.Millisecond) // for the ctime to settle
+	if found := p.verify(); found.Count != 0 {
+		t.Fatal(found)
+	}
+	page[0] = 'T'
+	if p.verify().Count != 1 {
+		t.Error("the stale copy passes")
+	}
+}

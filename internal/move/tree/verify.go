@@ -34,8 +34,12 @@ type Differences struct {
 // It removes each file of the copy that differs, so that the next Copy cannot take it for current.
 //
 // writing must have the inodes that were open for writing, or mapped, at a moment after the survey. They get no proof: a write
-// that is under way, or one to a mapped page that is dirty already, does not change the ctime.
+// that is under way does not change the ctime again.
 func (p Proofs) Verify(ctx context.Context, s *Survey, to string, writing map[uint64]bool, progress func(float64)) (Differences, error) {
+	// A store to a mapped page changes the ctime only if the page is clean, and a mapping through an overlay is not in writing.
+	if err := flush(s.Top); err != nil {
+		return Differences{}, err
+	}
 	v := verification{
 		survey: s, to: to, proofs: p, writing: writing, progress: progress,
 		copyOf: map[uint64]uint64{}, originalOf: map[uint64]uint64{}, buffer: make([]byte, 2*chunk),
@@ -211,8 +215,8 @@ func sameAttributes(original, duplicate string) (bool, error) {
 		return false, err
 	}
 	have, err := attributesOf(duplicate)
-	if _, labelled := want["security.selinux"]; !labelled { // SELinux lets no new file go without
-		delete(have, "security.selinux")
+	if _, labelled := want[labelAttribute]; !labelled { // SELinux lets no new file go without
+		delete(have, labelAttribute)
 	}
 	return err == nil && maps.Equal(want, have), err
 }
