@@ -20,6 +20,8 @@ func ext4MkfsArgs(size, maxSize int64) []string {
 	}
 	if bytes := journalSize(size, maxSize/128); bytes > 0 && size < 64<<30 { // from there, mkfs gives as much
 		args = append(args, "-J", fmt.Sprint("size=", bytes>>20))
+	} else if size <= 1<<30 { // a growth writes all reserved descriptors in one transaction, which half of this is too small for
+		args = append(args, "-J", "size=32")
 	}
 	// Inodes are counted in 32 bits, and a growth adds them at the first ratio.
 	perInode := int64(16 << 10)

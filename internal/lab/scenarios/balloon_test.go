@@ -46,14 +46,14 @@ func (n node) unwatched(fill func()) {
 	n.Run("systemctl", "start", "highwater-agent")
 }
 
-// scatter writes data that lies behind so many MiB of free space.
+// scatter writes data behind so many MiB, of which eight pieces stay in use.
 func (n node) scatter(dir string, behind int, size int64) (w *labtest.Writer) {
 	n.t.Helper()
 	n.unwatched(func() {
 		n.Sh(`mkdir -p "$1"; for i in 1 2 3 4 5 6 7 8; do fallocate -l $(($2 / 8))M "$1/big$i"; done`, dir, strconv.Itoa(behind))
 		w = n.Write(labtest.Load{Dir: dir, Total: size, FileSize: min(size/4, 4*mib)})
 		w.Finish()
-		n.Sh(`rm "$1"/big*; sync`, dir)
+		n.Sh(`truncate -s 1M "$1"/big*; sync`, dir)
 	})
 	return w
 }
