@@ -82,7 +82,7 @@ func (n node) brim(path string) {
 }
 
 func TestBalloonShrinksAndGrowsAgain(t *testing.T) {
-	for _, release := range []string{guest.Bookworm, guest.Trixie} {
+	for _, release := range moments(guest.Bookworm, guest.Trixie) {
 		for fs := range checkers() {
 			t.Run(fs+" on "+release, func(t *testing.T) {
 				n := start(t, labtest.Release(release), byHand())
