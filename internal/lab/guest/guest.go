@@ -133,7 +133,7 @@ func (g *Guest) powerOn(ctx context.Context, extra ...string) (*vm, error) {
 func (g *Guest) Boot(ctx context.Context) error {
 	err := g.boot(ctx)
 	// The kernel patches its own code as it boots, and QEMU 7.2 now and then lets the other processor run a stale breakpoint.
-	if errors.Is(err, errExited) && strings.Contains(g.Console(), "Oops: int3") {
+	for tries := 1; tries < 5 && errors.Is(err, errExited) && strings.Contains(g.Console(), "Oops: int3"); tries++ {
 		g.PowerOff()
 		g.mu.Lock()
 		slices.Reverse(g.disks)
