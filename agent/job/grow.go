@@ -121,7 +121,7 @@ func (g *growth) extend(ctx context.Context, job state.Job, disks []lvm.Disk) (l
 func (g *growth) satisfied(v layout.View) bool {
 	switch job := g.Record.Job(); {
 	case g.awaiting():
-	case len(job.Volumes) > 0:
+	case len(job.Volumes) > 0, job.Maps && len(v.LV.Holes) == 0:
 		return true
 	case job.Automatic():
 		return v.Span > job.FromSpan || job.Cause.Trigger == state.Recovery

@@ -129,7 +129,7 @@ func (l logicalVolume) extend(
 		}
 		changed, v.Group = true, v.Group.With(disks)
 	}
-	size := v.Reach(target)
+	size, holes := v.Reach(target), v.LV.Holes.Size()
 	if v.LV, err = fillHoles(ctx, l.r, v, size); err != nil {
 		return v, changed, err
 	} else if v.mapOnly {
@@ -146,7 +146,7 @@ func (l logicalVolume) extend(
 	filled, grown, err := fillDevice(ctx, l.r, v)
 	if err != nil && l.r.scope.Record.Job().Maps { // the filesystem's fault must not stop the mapping that may cure it
 		l.r.scope.Node.Log.Warn().Err(err).Msgf("%s is mapped further, and does not take the space", v.Mount.Path)
-		v.Span = v.LV.Size
+		v.Span, v.Usage = v.Span+holes-v.LV.Holes.Size(), lvm.Usage{}
 		return v, true, nil
 	}
 	return filled, changed || grown, err

@@ -27,8 +27,20 @@ func (c command) unshrink(ctx context.Context) (api.Result, error) {
 	e := c.env
 	if !e.Record.Get().Balloon {
 		return api.Result{Message: "all of " + e.Path + " is always mapped: only an XFS or ext4 that was made to shrink has holes"}, nil
+	}
+	unmapped := func() (api.Size, error) {
+		v, err := e.Layouts.Mapping().Observe(ctx, false)
+		return api.Size(v.LV.Holes.Size()), err
+	}
+	if !c.cmd.DryRun {
+		if err := job.StoreSettings(e, map[string]string{"shrink": "false"}); err != nil {
+			return api.Result{}, err
+		}
+	}
+	if left, err := unmapped(); err == nil && left == 0 && !e.Shrinking() { // and need not wait for a growth
+		return api.Result{Message: "all of " + e.Path + " is mapped already"}, nil
 	} else if !c.cmd.DryRun {
-		if err := errors.Join(job.StoreSettings(e, map[string]string{"shrink": "false"}), job.LetJobMap(e)); err != nil {
+		if err := job.LetJobMap(e); err != nil {
 			return api.Result{}, err
 		}
 	}
@@ -36,9 +48,9 @@ func (c command) unshrink(ctx context.Context) (api.Result, error) {
 	if err != nil || c.cmd.DryRun {
 		return result, err
 	}
-	v, err := e.Layouts.Mapping().Observe(ctx, false)
-	if left := v.LV.Holes.Size(); err == nil && left > 0 {
-		err = fmt.Errorf("%s of %s is still not mapped: see agentctl status, and run this again", api.Size(left), e.Path)
+	left, err := unmapped()
+	if err == nil && left > 0 {
+		err = fmt.Errorf("%s of %s is still not mapped: see agentctl status, and run this again", left, e.Path)
 	}
 	result.Message += ". All of it is mapped, and shrink is off"
 	return result, err

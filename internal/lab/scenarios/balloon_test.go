@@ -173,7 +173,8 @@ func TestBalloonOutlastsTheToolsAndHighwater(t *testing.T) {
 
 func (n node) loseBalloon() {
 	n.t.Helper()
-	n.Sh(`mount "$(findmnt -nvo SOURCE /data)" /mnt; chattr -i /mnt/highwater-balloon; rm /mnt/highwater-balloon; umount /mnt`)
+	n.Sh(`mount "$(findmnt -nvo SOURCE /data)" /mnt; cd /mnt
+		until chattr -i highwater-balloon && rm highwater-balloon; do sleep 1; done; cd /; umount /mnt`) // the agent may seal it again between the two
 }
 
 func TestBalloonThatIsLostIsMappedAtOnce(t *testing.T) {
@@ -203,10 +204,11 @@ func TestBalloonOnAFragmentedFilesystem(t *testing.T) {
 			n.ctl("init", "/data", "--size", "8GiB", "--fs", fs, "--shrink")
 			n.ctl("expand", "/data", "--to", "20GiB")
 			// One block stays of every 10 MiB of the first file, and of every 60 MiB of the second.
-			const sieve = `fallocate -l "$2"M "/data/$1"; for at in $(seq 0 "$3" $(($2 - $3))); do
+			const sieve = `for at in $(seq 0 "$3" $(($2 - $3))); do
 				echo "pwrite -q ${at}m 4k"; echo "fpunch $((at * 1024 + 4))k $(($3 * 1024 - 4))k"; done | xfs_io "/data/$1"; sync`
 			const read = `for f in fine coarse; do seq 0 10 12900 | sed 's/.*/pread -v &m 16/' | xfs_io /data/$f; done | grep -c 'cd cd'`
 			n.unwatched(func() {
+				n.Sh(`fallocate -l 5000M /data/fine; fallocate -l 12960M /data/coarse`)
 				n.Sh(sieve, "fine", "5000", "10")
 				n.Sh(sieve, "coarse", "12960", "60")
 			})
