@@ -20,6 +20,8 @@ const (
 	// mountHelper is run by mount(8) for the types highwater.xfs and highwater.ext4. Before util-linux 2.38 no option mounts a folder,
 	// and with a second line in fstab for a bind mount, df would list the whole filesystem in the folder's place.
 	mountHelper = "/sbin/mount.highwater"
+	// helperMountPoint is where that has the whole filesystem for a moment.
+	helperMountPoint = "/.highwater-mount/top"
 )
 
 //go:embed mount.highwater
@@ -93,7 +95,11 @@ func openAt(dir int, name string, flags int) (*os.File, error) {
 
 // installMountHelper puts it beside the system's own, where no package removes it.
 func (n *Node) installMountHelper(ctx context.Context, m Mount) error {
-	if have, _ := os.ReadFile(mountHelper); string(have) == mountHelperText {
+	if err := os.MkdirAll(helperMountPoint, 0o700); err != nil {
+		return err
+	} else if err := syncDir(helperMountPoint); err != nil {
+		return err
+	} else if have, _ := os.ReadFile(mountHelper); string(have) == mountHelperText {
 		return nil
 	}
 	dir, err := filepath.EvalSymlinks(filepath.Dir(mountHelper))

@@ -105,6 +105,7 @@ func syncFilesystem(path string) error {
 // with a move that a power cut left, which has its place already. With atOnce all segments move in one step: an abort
 // then keeps none of the work, but LVM does not pause for seconds after each.
 func (n *Node) Move(ctx context.Context, vg, from string, to []string, atOnce bool) error {
+	_ = n.loadModule(ctx, "dm_mirror", "") // under SELinux, LVM may not; if that matters, pvmove says so
 	args := []string{"--interval", "1", from}
 	if atOnce {
 		args = append(args, "--atomic")
