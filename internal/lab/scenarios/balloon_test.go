@@ -237,16 +237,15 @@ func TestBalloonThroughFiftyCycles(t *testing.T) {
 		n.ctl("init", "/"+fs, "--size", "2GiB", "--fs", fs, "--shrink")
 		writers = append(writers, n.Write(labtest.Load{Dir: "/" + fs, Rate: mib / 64, FileSize: mib / 16}))
 	}
-	n.ctl("pause")
+	const both = `agentctl "$1" /xfs "$2" "$3" & agentctl "$1" /ext4 "$2" "$3"; wait $!`
 	// Each cycle leaves a small file behind a large one, and so in another place.
-	const cycle = `for fs in xfs ext4; do (
-		agentctl expand /$fs --by "$2"GiB; fallocate -l "$2"G /$fs/big; fallocate -l 1M /$fs/kept$1; rm /$fs/big; sync -f /$fs
-		for try in $(seq 60); do agentctl shrink /$fs --to 2GiB --dry-run && break; sleep 0.5; done; agentctl shrink /$fs --to 2GiB
-		) & pids="${pids:-} $!"; done
-		for pid in $pids; do wait $pid; done`
+	const fill = `for fs in xfs ext4; do fallocate -l "$2" /$fs/big; fallocate -l 1M /$fs/kept$1; rm /$fs/big; done; sync`
 	var most int
 	for i := range 50 {
-		n.Sh(cycle, strconv.Itoa(i), strconv.Itoa(2+i*7%5))
+		size := strconv.Itoa(2+i*7%5) + "GiB"
+		n.Sh(both, "expand", "--by", size)
+		n.unwatched(func() { n.Sh(fill, strconv.Itoa(i), size) })
+		n.Sh(both, "shrink", "--to", "2GiB")
 		if all, _ := n.segments("/" + []string{"xfs", "ext4"}[i%2]); n.provisionedGiB() != 4 {
 			t.Fatalf("after cycle %d: %+v", i, n.Cloud.Volumes())
 		} else {
