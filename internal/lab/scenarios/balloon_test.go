@@ -171,10 +171,11 @@ func TestBalloonOutlastsTheToolsAndHighwater(t *testing.T) {
 	}
 }
 
+// loseBalloon tries again if the agent has sealed it meanwhile.
 func (n node) loseBalloon() {
 	n.t.Helper()
 	n.Sh(`mount "$(findmnt -nvo SOURCE /data)" /mnt; cd /mnt
-		until chattr -i highwater-balloon && rm highwater-balloon; do sleep 1; done; cd /; umount /mnt`) // the agent may seal it again between the two
+		until chattr -i highwater-balloon && rm highwater-balloon; do sleep 1; done; cd /; umount /mnt`)
 }
 
 func TestBalloonThatIsLostIsMappedAtOnce(t *testing.T) {
