@@ -208,7 +208,7 @@ func (b btrfs) allocatedBelow(end int64) (sum int64, err error) {
 func btrfsEnd(m Mount, want int64) (int64, error) {
 	committed, err := btrfsCommitted(m)
 	if err == nil && committed > want {
-		if err = syncFilesystem(m.Path); err == nil {
+		if err = SyncFilesystem(m.Path); err == nil {
 			committed, err = btrfsCommitted(m)
 		}
 	}

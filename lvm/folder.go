@@ -97,7 +97,7 @@ func openAt(dir int, name string, flags int) (*os.File, error) {
 func (n *Node) installMountHelper(ctx context.Context, m Mount) error {
 	if err := os.MkdirAll(helperMountPoint, 0o700); err != nil {
 		return err
-	} else if err := syncDir(helperMountPoint); err != nil {
+	} else if err := SyncDir(helperMountPoint); err != nil {
 		return err
 	} else if have, _ := os.ReadFile(mountHelper); string(have) == mountHelperText {
 		return nil

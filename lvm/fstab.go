@@ -198,7 +198,7 @@ func (n *Node) replaceFile(ctx context.Context, scope, path, text string, mode o
 		return err
 	}
 	_ = n.relabel(ctx, scope, path) // the label that a new file gets from its folder will do too
-	return syncDir(filepath.Dir(path))
+	return SyncDir(filepath.Dir(path))
 }
 
 func withEntry(table string, m Mount, entry string) string {
@@ -229,13 +229,4 @@ func (n *Node) readFstab() (string, error) {
 		return "", nil
 	}
 	return string(table), err
-}
-
-func syncDir(dir string) error {
-	d, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer d.Close()
-	return d.Sync()
 }

@@ -90,7 +90,7 @@ func (h Handover) Committed(uuid string) (bool, error) {
 	table, err := h.Node.readFstab()
 	for line := range strings.Lines(table) {
 		if source, ok := entryFor(line, h.Path); ok && source == byUUID+uuid {
-			return true, syncDir(filepath.Dir(h.Node.Fstab))
+			return true, SyncDir(filepath.Dir(h.Node.Fstab))
 		}
 	}
 	return false, err

@@ -154,7 +154,7 @@ func (n *Node) keepTable(d Disk, head []byte) error {
 		f, err := os.OpenFile(filepath.Join(dir, "table-"+cmp.Or(d.Serial, filepath.Base(d.Path))), os.O_WRONLY|os.O_CREATE|os.O_SYNC, 0o600)
 		if err == nil {
 			_, err = f.Write(head)
-			err = cmp.Or(err, f.Truncate(int64(len(head))), f.Close(), syncDir(dir))
+			err = cmp.Or(err, f.Truncate(int64(len(head))), f.Close(), SyncDir(dir))
 		}
 		if err != nil {
 			failures = append(failures, err)

@@ -3,11 +3,8 @@ package lvm
 import (
 	"context"
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
-
-	"golang.org/x/sys/unix"
 )
 
 // leavingTag is on a physical volume for as long as a shrink bars it. It is kept in LVM, so that a growth can
@@ -90,15 +87,6 @@ func (n *Node) ReduceLV(ctx context.Context, m Mount, size int64) error {
 		return fmt.Errorf("lvreduce left %s at %d bytes instead of %d", m.Device(), got, size)
 	}
 	return err
-}
-
-func syncFilesystem(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return unix.Syncfs(int(f.Fd()))
 }
 
 // Move returns once a physical volume's extents are on the others, or the move is aborted. It also carries on

@@ -18,10 +18,10 @@ func (m *Mount) Mapping() Layout { return mapping{logicalVolume{m.Reader, m.Shri
 
 func (m mapping) Observe(ctx context.Context, repair bool) (View, error) {
 	v, err := m.logicalVolume.Observe(ctx, repair)
-	if found, _ := m.r.Find(); err != nil && found.Suspended { // any reading would hang
-		return v, err
-	} else if err != nil {
-		if v, err = m.withoutFilesystem(ctx); err != nil {
+	if err != nil {
+		if found, _ := m.r.Find(); found.Suspended { // any reading would hang
+			return v, err
+		} else if v, err = m.withoutFilesystem(ctx); err != nil {
 			return v, err
 		}
 	}

@@ -18,6 +18,8 @@ const (
 	// commandEnds is how long pvmove or a resize may take to notice that it was aborted.
 	commandEnds = 2 * time.Second
 	commandPoll = 50 * time.Millisecond
+	// balloonStep is the one background step that runs in the agent itself.
+	balloonStep = "balloon"
 )
 
 // Shrinker empties volumes and takes them out of a mount's group. Its long steps run in the background,
@@ -130,15 +132,15 @@ func (s *Shrinker) Step(ctx context.Context, v View, e Evacuation) error {
 
 // freeExtents is the one step that depends on the filesystem. A btrfs shrinks, and then loses its logical volume's end.
 func (s *Shrinker) freeExtents(ctx context.Context, v View, size int64, leaving []lvm.PV) error {
-	if v.Mount.Balloon {
-		s.r.scope.Progress.Begin("filesystem", "Shrinking the filesystem to %s", api.Size(size))
-		return s.start(ctx, "balloon", func(ctx context.Context) error { return s.r.balloon(v).Shrink(ctx, size, v.LV.On(leaving)) })
-	} else if v.Span > size {
-		s.r.scope.Progress.Begin("filesystem", "Shrinking the filesystem to %s", api.Size(size))
-		return s.start(ctx, "filesystem", func(context.Context) error { return s.r.node.Block.ShrinkFilesystem(ctx, v.Mount, size) })
+	if !v.Mount.Balloon && v.Span <= size {
+		s.r.scope.Progress.Begin("lvreduce", "Reducing %s/%s to %s", v.Group.Name, v.LV.Name, api.Size(size))
+		return s.r.node.Block.ReduceLV(ctx, v.Mount, size)
 	}
-	s.r.scope.Progress.Begin("lvreduce", "Reducing %s/%s to %s", v.Group.Name, v.LV.Name, api.Size(size))
-	return s.r.node.Block.ReduceLV(ctx, v.Mount, size)
+	s.r.scope.Progress.Begin("filesystem", "Shrinking the filesystem to %s", api.Size(size))
+	if v.Mount.Balloon {
+		return s.start(ctx, balloonStep, func(ctx context.Context) error { return s.r.balloon(v).Shrink(ctx, size, v.LV.On(leaving)) })
+	}
+	return s.start(ctx, "filesystem", func(context.Context) error { return s.r.node.Block.ShrinkFilesystem(ctx, v.Mount, size) })
 }
 
 // ErrBusy means that a step goes on in the background.
@@ -164,7 +166,7 @@ func (s *Shrinker) start(ctx context.Context, name string, run func(context.Cont
 // StopBalloon returns once the balloon has stopped changing. Until then nothing else may touch it: a block that it is
 // about to unmap could be given back. Its step is no command, and so has no lock that a later Shrinker would see.
 func (s *Shrinker) StopBalloon() {
-	if s.last != nil && s.last.name == "balloon" {
+	if s.last != nil && s.last.name == balloonStep {
 		s.last.cancel()
 		<-s.last.done
 	}

@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"highwater/lvm"
 )
 
 const (
@@ -137,12 +139,7 @@ func preallocate(file *os.File) error {
 	if err := file.Sync(); err != nil {
 		return err
 	}
-	dir, err := os.Open(filepath.Dir(file.Name()))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
+	return lvm.SyncDir(filepath.Dir(file.Name()))
 }
 
 func encode(sequence uint64, doc []byte) []byte {

@@ -17,6 +17,7 @@ import (
 	"highwater/internal/api"
 	"highwater/internal/move/tree"
 	"highwater/internal/wait"
+	"highwater/lvm"
 )
 
 const (
@@ -75,7 +76,7 @@ func (j journal) save(r *record) error {
 	if err != nil {
 		return fmt.Errorf("save the move's journal: %w", err)
 	}
-	return syncDir(j.dir)
+	return lvm.SyncDir(j.dir)
 }
 
 func (j journal) remove() error {
@@ -83,7 +84,7 @@ func (j journal) remove() error {
 	if err := os.Remove(filepath.Join(j.dir, journalName)); err != nil {
 		return err
 	}
-	return syncDir(j.dir)
+	return lvm.SyncDir(j.dir)
 }
 
 // lock makes the folder. Only root may enter it, since the data's own parents may be all that kept others out.
@@ -135,13 +136,4 @@ func (j journal) dropProofs() { _ = os.Remove(filepath.Join(j.dir, proofsName)) 
 func bootID() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	return string(id)
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
 }

@@ -137,12 +137,12 @@ func (f folder) bar() (string, error) {
 	if err := cmp.Or(notice.Close(), f.exchange(f.aside)); err != nil {
 		return "", err
 	}
-	return f.aside, cmp.Or(f.host.Protect(true), syncDir(filepath.Dir(f.path)))
+	return f.aside, cmp.Or(f.host.Protect(true), lvm.SyncDir(filepath.Dir(f.path)))
 }
 
 func (f folder) unbar() error {
 	if info, err := os.Lstat(f.path); err == nil && info.Mode().IsRegular() && f.isAt(f.aside) {
-		if err := cmp.Or(f.host.Protect(false), f.exchange(f.aside), syncDir(filepath.Dir(f.path))); err != nil {
+		if err := cmp.Or(f.host.Protect(false), f.exchange(f.aside), lvm.SyncDir(filepath.Dir(f.path))); err != nil {
 			return err
 		}
 	}
@@ -170,7 +170,7 @@ func (f folder) vacate() error {
 			return err
 		}
 	}
-	if err := cmp.Or(f.host.Protect(true), f.removeNotice(spare), syncDir(filepath.Dir(f.path))); err != nil {
+	if err := cmp.Or(f.host.Protect(true), f.removeNotice(spare), lvm.SyncDir(filepath.Dir(f.path))); err != nil {
 		return err
 	} else if _, err := f.host.Locate(f.path); err == nil {
 		return nil

@@ -18,6 +18,8 @@ import (
 	"syscall"
 	"time"
 
+	"highwater/lvm"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -67,17 +69,7 @@ func (r Rsync) Copy(ctx context.Context, s *Survey, to string, writing map[uint6
 	} else if err := copyLabels(ctx, s.Top, to); err != nil {
 		return err
 	}
-	return flush(to)
-}
-
-// flush writes out the whole filesystem that has a folder.
-func flush(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return os.NewSyscallError("flush "+path, unix.Syncfs(int(dir.Fd())))
+	return lvm.SyncFilesystem(to)
 }
 
 const labelAttribute = "security.selinux"

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"highwater/lvm"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -37,7 +39,7 @@ type Differences struct {
 // that is under way does not change the ctime again.
 func (p Proofs) Verify(ctx context.Context, s *Survey, to string, writing map[uint64]bool, progress func(float64)) (Differences, error) {
 	// A store to a mapped page changes the ctime only if the page is clean, and a mapping through an overlay is not in writing.
-	if err := flush(s.Top); err != nil {
+	if err := lvm.SyncFilesystem(s.Top); err != nil {
 		return Differences{}, err
 	}
 	v := verification{
