@@ -107,14 +107,28 @@ func (v *vm) connect(ctx context.Context) error {
 	}
 	defer dir.Close()
 	socket := fmt.Sprintf("/proc/self/fd/%d/qmp", dir.Fd())
-	err = v.until(ctx, time.Minute, func() (err error) {
-		v.monitor, err = qmp.NewSocketMonitor("unix", socket, time.Second)
+	return v.until(ctx, time.Minute, func() (err error) {
+		if v.monitor, err = qmp.NewSocketMonitor("unix", socket, time.Second); err != nil {
+			return err
+		}
+		if err = v.handshake(); err != nil {
+			_ = v.monitor.Disconnect()
+		}
 		return err
 	})
-	if err != nil {
+}
+
+// handshake tries a command too. Connect takes an event for an answer, and each command would then get the answer to the one before.
+func (v *vm) handshake() error {
+	var version qmp.Version
+	if err := v.monitor.Connect(); err != nil {
 		return err
+	} else if err := v.ask("query-version", nil, &version); err != nil {
+		return err
+	} else if version.QEMU.Major == 0 {
+		return errors.New("an event came during the monitor's handshake")
 	}
-	return v.monitor.Connect()
+	return nil
 }
 
 func (v *vm) kill() {
