@@ -46,14 +46,16 @@ func (n node) unwatched(fill func()) {
 	n.Run("systemctl", "start", "highwater-agent")
 }
 
-// scatter writes data behind so many MiB, of which eight pieces stay in use.
+// scatter writes data behind so many MiB, of which eight pieces stay in use. They are picked at random: the pieces of
+// an earlier round are mapped on the volume that stays, and a shrink would have nothing to move if these took their places.
 func (n node) scatter(dir string, behind int, size int64) (w *labtest.Writer) {
 	n.t.Helper()
 	n.unwatched(func() {
 		n.Sh(`mkdir -p "$1"; for i in 1 2 3 4 5 6 7 8; do fallocate -l $(($2 / 8))M "$1/big$i"; done`, dir, strconv.Itoa(behind))
 		w = n.Write(labtest.Load{Dir: dir, Total: size, FileSize: min(size/4, 4*mib)})
 		w.Finish()
-		n.Sh(`truncate -s 1M "$1"/big*; sync`, dir)
+		n.Sh(`for big in "$1"/big*; do at=$(shuf -n 1 -i 1-$(($2 / 8 - 1)))
+			truncate -s $((at + 1))M "$big"; fallocate --collapse-range -l ${at}M "$big"; done; sync`, dir, strconv.Itoa(behind))
 	})
 	return w
 }
