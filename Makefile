@@ -37,7 +37,7 @@ test-services: assets ## Run the tests that need PostgreSQL or Chromium
 test-sabotage: ## Break the reconciler on purpose, and see the model test catch it
 	go test -tags sabotage -count 1 -v -run TestModelCatches ./agent
 
-# The guest's scenarios take over two hours in all, so make test runs these, and test-long the rest.
+# The guest's scenarios take nearly three hours in all, so make test runs these, and test-long the rest.
 MAIN := Commands|WriterSees|EachFilesystem|KillDuringGrowth$$|PowerCutJustAfterXFSHasGrown$$|Fleet|PackageFromUserData
 MAIN := ^Test($(MAIN)|AHoldEnds|RootGrows|DisksWithoutLVM|BalloonShrinks|MainJob|RealLVM|NothingIsBought)
 
@@ -45,7 +45,7 @@ test-guest: lab-deps build ## Run the main scenarios in the guest; RUN=pattern p
 	@scripts/browser-deps.sh
 	HIGHWATER_LAB_BIN=$(CURDIR)/bin go test -tags guest -p 1 -count 1 -timeout 240m -v -run '$(or $(RUN),$(MAIN))' ./internal/lab/labtest/... ./internal/lab/scenarios/...
 
-test-long: ## Run every scenario in the guest, with a kill and a power cut at every step (over two hours)
+test-long: ## Run every scenario in the guest, with a kill and a power cut at every step (nearly three hours)
 	HIGHWATER_EVERY_MOMENT=1 $(MAKE) test-guest RUN='$(or $(RUN),.)'
 
 test-engines: build ## Run the tests against real Trino, Kubernetes and Prometheus; needs micromamba

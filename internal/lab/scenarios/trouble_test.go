@@ -65,7 +65,8 @@ func (n node) devicesFileStaysRight() {
 }
 
 func TestNodeFaults(t *testing.T) {
-	n := start(t, attaching())
+	// The parts fill in jumps, which the trend takes for a rate if two come close together.
+	n := start(t, labtest.Settings("defaults: {strategy: attach, trend_trigger: false}"))
 	n.installShims()
 	n.ctl("init", "/data", "--size", "40GiB", "--fs", "ext4")
 	vg := n.mount("/data").VG
