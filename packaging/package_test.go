@@ -63,7 +63,7 @@ func checkTree(t *testing.T, dir, prefix, pkg string) {
 	}
 	contains(t, units, "ExecStart="+prefix+"/bin/highwater-"+pkg+"\n")
 	for _, match := range regexp.MustCompile(
-		`(?m)^(?:Exec\w+=|Documentation=file://)(\S*(?:highwater|agentctl)\S*)`).FindAllStringSubmatch(units, -1) {
+		`(?m)^(?:Exec\w+=[-@:+!]*|Documentation=file://)(\S*(?:highwater|agentctl)\S*)`).FindAllStringSubmatch(units, -1) {
 		if _, err := try(t, dir, "test", "-f", "."+strings.TrimPrefix(match[1], prefix)); err != nil || !strings.HasPrefix(match[1], prefix) {
 			t.Errorf("a unit for %s names %s, which is not installed", prefix, match[1])
 		}

@@ -41,7 +41,7 @@ for program in $programs; do
 	put "share/fish/vendor_completions.d/$program.fish" "$host_bin/$program" manual fish
 done
 for unit in $units; do
-	put "lib/systemd/system/$unit" sed -E -e "s,=/usr/bin/(highwater-|agentctl),=$prefix/bin/\\1," \
+	put "lib/systemd/system/$unit" sed -E -e "s,/usr/bin/(highwater-|agentctl),$prefix/bin/\\1," \
 		-e "s,file:///usr/share/doc/highwater/,file://$prefix/share/doc/$doc/," "systemd/$unit"
 done
 put "share/highwater/$package.yaml" cat "packaging/settings/$package.yaml"
