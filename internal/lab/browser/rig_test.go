@@ -119,6 +119,7 @@ func (r *rig) reportOnce(name string, report api.Report) api.Node {
 	secret := rand.Text() + rand.Text()
 	r.check(r.admin.As(r.token("enrols one", api.RoleEnrol)).Enrol(r.ctx,
 		api.Enrolment{Name: name, Instance: "i-0123456789abcdef0", Secret: secret}))
+	time.Sleep(time.Millisecond) // a node is charged for the whole milliseconds since its enrolment, and has no spend without one
 	report.Sent, report.Digest = time.Now(), "only"
 	_, err := r.admin.As(secret).Report(r.ctx, report)
 	r.check(err)
