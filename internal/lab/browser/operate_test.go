@@ -25,7 +25,7 @@ func TestAnAdminFindsANodeAndOperatesIt(t *testing.T) {
 	r.WaitChart()
 	contains(t, r.Text(), "simulated", "/scratch", "Forecast", "vol-")
 
-	r.Expect("status of 4")
+	r.Expect("status of 422")
 	for size, want := range map[string]string{"10": "has no unit", "9 TiB": "past the maximum", "10 GiB": "Nothing has changed"} {
 		text, ok := r.Preview(size)
 		contains(t, text, want)
@@ -58,6 +58,7 @@ func TestAnAdminFindsANodeAndOperatesIt(t *testing.T) {
 	r.WaitText("3 nodes")
 	r.Go("/audit")
 	contains(t, r.Text(), "oncall", "batch-004", "expand")
+	r.Expect("status of 404")
 	r.Go("/nodes/" + before.ID)
 	contains(t, r.Text(), "Not found")
 }

@@ -81,7 +81,6 @@ func TestAnAdminWatchesAWarehouseAndOverridesIt(t *testing.T) {
 	r.Click("[name=actions]")
 	link := r.Location()
 	engine.LoseCoordinator()
-	r.Expect("status of 401") // the page may be loading as its session ends
 	r.LogIn(r.token("vi", api.RoleViewer))
 	r.Go(link)
 	r.WaitText("the source has no fresh reading", "Cure:")

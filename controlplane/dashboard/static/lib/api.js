@@ -16,6 +16,11 @@ export class Refusal extends Error {
 
 let skew = 0;
 let answered = 0;
+/** @type {Set<AbortController>} */
+const reads = new Set();
+
+/** Ends the reads under way, which fail as if the server had not answered. */
+export const cancelReads = () => reads.forEach((read) => read.abort());
 
 /** How many calls the server has answered. If it has risen since a failure, the server is back. */
 export const answers = () => answered;
@@ -42,6 +47,9 @@ export const send = (method, route, body) => call(method, route, body, method ==
  * @returns {Promise<any>}
  */
 async function call(method, route, body, seconds) {
+  const request = new AbortController();
+  AbortSignal.timeout(seconds * 1000).onabort = () => request.abort();
+  if (method === "GET") reads.add(request);
   let reply, text;
   try {
     reply = await fetch(`/api/v1/${route}`, {
@@ -49,12 +57,14 @@ async function call(method, route, body, seconds) {
       headers: body ? { "Content-Type": "application/json" } : {},
       body: JSON.stringify(body),
       cache: "no-store",
-      signal: AbortSignal.timeout(seconds * 1000),
+      signal: request.signal,
     });
     text = await reply.text();
   } catch {
     // A read is tried again, and its message goes with that. That of a change stays on the page, and has to stay true.
     throw new Refusal(0, method === "GET" ? "The server cannot be reached" : `The server did not answer at ${new Date(now() * 1000).toLocaleTimeString("en-GB")}`);
+  } finally {
+    reads.delete(request);
   }
   const offset = (Date.parse(reply.headers.get("Date") ?? "") - Date.now()) / 1000;
   skew = Math.abs(offset) > 3 ? offset : 0; // the header has whole seconds

@@ -1,5 +1,5 @@
 // The life of a page: its state is the URL's query, and it reloads its data while it is in sight.
-import { messageOf, now, Refusal, withQuery } from "./api.js";
+import { cancelReads, messageOf, now, Refusal, withQuery } from "./api.js";
 import { byId, h, render } from "./dom.js";
 import { clock, sentence } from "./format.js";
 
@@ -16,6 +16,7 @@ let timer = 0;
 /** Counts the loads, so that a slow reply cannot replace a later one. */
 let turn = 0;
 let loadedAt = 0;
+let leaving = false;
 
 /** @param {string} name */
 export const param = (name) => new URLSearchParams(location.search).get(name) ?? "";
@@ -43,6 +44,27 @@ export function start(fetchData, draw) {
   };
   addEventListener("popstate", () => refresh());
   document.addEventListener("visibilitychange", () => refresh());
+  addEventListener("pageshow", (event) => event.persisted && setLeaving(false));
+  byId("logout").addEventListener("submit", () => setLeaving(true));
+  refresh();
+}
+
+/** Makes a change that removes what this page shows, and goes to another. @param {string} href @param {() => Promise<unknown>} change */
+export async function leaveFor(href, change) {
+  setLeaving(true);
+  try {
+    await change();
+  } catch (error) {
+    setLeaving(false);
+    throw error;
+  }
+  location.assign(href);
+}
+
+/** A page that is being left loads nothing: it would report the end of its subject, or of the session, as a fault. @param {boolean} value */
+function setLeaving(value) {
+  leaving = value;
+  cancelReads();
   refresh();
 }
 
@@ -55,7 +77,7 @@ export function redraw() {
 export function refresh(afterMs = 0) {
   clearTimeout(timer);
   turn++;
-  if (document.hidden) showState("paused", "Paused");
+  if (document.hidden || leaving) showState("paused", "Paused");
   else timer = setTimeout(update, afterMs, turn);
 }
 

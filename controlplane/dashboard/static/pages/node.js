@@ -6,7 +6,7 @@ import { confirmThen } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { ago, unix } from "../lib/format.js";
 import { mountView } from "../lib/mount.js";
-import { start } from "../lib/page.js";
+import { leaveFor, start } from "../lib/page.js";
 import { at, badge, card, condition, empty, heading, notice, simulated, since } from "../lib/parts.js";
 import { beginning, loadSpan, rangePicker } from "../lib/range.js";
 import { table } from "../lib/table.js";
@@ -102,9 +102,6 @@ function remove(node) {
       h("p.muted", null, "An agent that still runs, with a valid enrolment token, enrols again."),
     ],
     action: "Remove node",
-    run: async () => {
-      await send("DELETE", route);
-      location.assign("/nodes");
-    },
+    run: () => leaveFor("/nodes", () => send("DELETE", route)),
   });
 }
